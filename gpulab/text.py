@@ -1,0 +1,130 @@
+"""Source text of either language: decoding, limits, comments, and quoting a line."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+
+import numpy as np
+
+from gpulab.errors import CompileError
+
+MAX_BYTES = 16 << 20
+MAX_DEPTH = 256
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# What a copy from a web page or a PDF brings along.
+_INVISIBLE: dict[int, str | None] = {
+    **dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000], " "),
+    **dict.fromkeys([0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF], None),
+}
+# Every closing delimiter is optional, so that an unclosed one cannot make the search quadratic.
+_COMMENT_OR_LITERAL = re.compile(
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|R"(\w{0,16})\(.*?(?:\)\1"|\Z)"""
+    r"""|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\[^\n]\w{0,8})'""",
+    re.DOTALL,
+)
+_NESTING = np.zeros(256, np.int8)
+_NESTING[list(b"([{")], _NESTING[list(b")]}")] = 1, -1
+
+
+def decode(data: bytes) -> str:
+    """Decode a source file as an editor on any system may have saved it."""
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding, errors="replace")
+    for zeros, encoding in ((data[1:200:2], "utf-16-le"), (data[0:200:2], "utf-16-be")):
+        if len(zeros) > 1 and zeros.count(0) > 0.8 * len(zeros):
+            return data.decode(encoding, errors="replace")
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def clean(source: str | bytes) -> str:
+    """Return the text with plain line ends and spaces, and the same line numbers."""
+    text = source if isinstance(source, str) else decode(source)
+    _check_size(text)
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
+    if not text.isascii():
+        text = _clean_outside_literals(text.encode(errors="replace").decode())
+    if "\0" in text:
+        line = line_at(text, text.index("\0"))
+        raise CompileError(f"Line {line} holds a NUL byte: this is not PTX or CUDA C++ source text.", line)
+    check_limits(text)
+    return text
+
+
+def read_file(path: Path) -> str:
+    """Read and clean an included file."""
+    try:
+        return clean(path.read_bytes())
+    except OSError as error:
+        raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
+    except CompileError as error:
+        raise CompileError(f"In {path}: {error}") from None
+
+
+def _clean_outside_literals(text: str) -> str:
+    pieces, end = [], 0
+    for match in _COMMENT_OR_LITERAL.finditer(text):
+        pieces += [text[end : match.start()].translate(_INVISIBLE), match[0]]
+        end = match.end()
+    return "".join([*pieces, text[end:].translate(_INVISIBLE)])
+
+
+def _check_size(text: str) -> None:
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    if size > MAX_BYTES:
+        raise CompileError(
+            f"The source is {size:,} bytes; the limit is 16 MiB. Split it, or pass large tables as arrays."
+        )
+
+
+def check_limits(text: str) -> None:
+    """Refuse text that is too large or too deeply nested, before any compiler meets it."""
+    _check_size(text)
+    if sum(map(text.count, "([{")) <= MAX_DEPTH:
+        return
+    code = blank_comments(text, literals=True)
+    depth = np.cumsum(_NESTING[np.frombuffer(code.encode("ascii", "replace"), np.uint8)], dtype=np.int32)
+    if depth.max() > MAX_DEPTH:
+        line = line_at(code, int(np.argmax(depth > MAX_DEPTH)))
+        raise error_at(text, line, f"brackets nest more than {MAX_DEPTH} deep. Flatten the code.")
+
+
+def blank_comments(text: str, literals: bool = False) -> str:
+    """Overwrite comments, and string literals if asked, with spaces. Every position stays put."""
+
+    def blank(match: re.Match[str]) -> str:
+        if not literals and match[0][0] != "/":
+            return match[0]
+        return "\n".join([" " * len(line) for line in match[0].split("\n")])
+
+    return _COMMENT_OR_LITERAL.sub(blank, text)
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def quote_line(text: str, line: int, column: int | None = None) -> str:
+    """Show one numbered line, with a caret under `column` (from 0)."""
+    lines = text.split("\n", line)
+    if not 1 <= line <= len(lines):
+        return ""
+    start = max(0, (column or 0) - 100)
+    shown = lines[line - 1][start : start + 200].rstrip().replace("\t", " ")
+    quoted = f"{line:>5} | {shown}"
+    return quoted if column is None else f"{quoted}\n{'':>5} | {' ' * (column - start)}^"
+
+
+def error_at(text: str, line: int, message: str) -> CompileError:
+    return CompileError(f"line {line}: {message}\n{quote_line(text, line)}".rstrip(), line)
