@@ -1,0 +1,16 @@
+"""Drop the functions and variables that some kernels cannot reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gpulab.ptx.symbols import SymbolGraph
+from gpulab.ptx.tree import Function, Section, Tree, Variable
+
+
+def keep_reachable(tree: Tree, kernels: Iterable[str]) -> Tree:
+    # Debug sections refer to labels and variables by name, and would not assemble without them.
+    if any(isinstance(item, Section) and item.name == ".debug_info" for item in tree.items):
+        return tree
+    reached = SymbolGraph(tree).reachable(kernels)
+    return Tree(tuple(i for i in tree.items if not isinstance(i, Function | Variable) or i.name in reached))

@@ -1,0 +1,1 @@
+"""NVIDIA's compilers and file formats. Nothing here needs a driver."""

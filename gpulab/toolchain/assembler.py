@@ -1,0 +1,152 @@
+"""PTX to a cubin, with ptxas: the whole-program build that nvcc makes.
+
+Where there is no ptxas, nvJitLink stands in. It only builds relocatable code, which can run slower.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gpulab.errors import BackendError
+from gpulab.toolchain import cache
+from gpulab.toolchain.locate import INSTALL, find_ptxas
+
+SLOWER = "ptxas was not found, so nvJitLink built this as relocatable code, which can run slower. " + INSTALL
+
+
+class Assembled(NamedTuple):
+    cubin: bytes | None
+    """None if the assembler refused the text."""
+    log: str
+
+
+@functools.cache
+def version() -> tuple[int, ...] | None:
+    """The CUDA version of the assembler in use, or None if there is no assembler."""
+    if ptxas := find_ptxas():
+        return ptxas.version
+    try:
+        from cuda.bindings import nvjitlink
+
+        return tuple(nvjitlink.version())
+    except Exception:  # Each release of cuda-bindings reports a missing library with another class.
+        return None
+
+
+def newest_ptx_version() -> tuple[int, int]:
+    major, minor, *_ = version() or (13, 0)
+    return major - 4, minor - (major == 12 and minor >= 6)  # CUDA 12.6 brought no new PTX.
+
+
+def spill_bytes(log: str) -> dict[str, int]:
+    """The bytes of spill stores in each function."""
+    found = re.findall(r"Function properties for (\S+)\s\D*\d+ bytes stack frame, (\d+) bytes spill stores", log)
+    return {name: int(count) for name, count in found}
+
+
+class Assembler:
+    """Assembles for one architecture with one set of options.
+
+    ptxas spends half of a small job starting up, before it reads its input. Entering this context starts it,
+    so that this time passes while NVRTC and the parser work.
+    """
+
+    def __init__(self, arch: str, options: Sequence[str]) -> None:
+        self.arch = arch
+        self.options = tuple(options)
+        self._waiting: _Ptxas | None = None
+
+    def __enter__(self) -> Assembler:
+        if find_ptxas() and sys.platform == "linux":
+            self._waiting = _Ptxas(self.arch, self.options)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._waiting:
+            self._waiting.close()
+
+    def assemble(self, ptx: str) -> Assembled:
+        name = cache.key("assemble", version(), self.arch, self.options, ptx)
+        if parts := cache.fetch(name):
+            return Assembled(parts[0], parts[1].decode())
+        data = ptx.encode("ascii", "replace")  # NVIDIA's lexer rejects other bytes, even in a comment.
+        if find_ptxas():
+            process, self._waiting = self._waiting or _Ptxas(self.arch, self.options), None
+            with contextlib.closing(process):
+                result = process.run(data)
+        else:
+            result = _link(data, self.arch, self.options)
+        if result.cubin:
+            cache.store(name, [result.cubin, result.log.encode()])
+        return result
+
+
+class _Ptxas:
+    """One run of ptxas. On Linux it starts at once and waits for its input on a pipe."""
+
+    def __init__(self, arch: str, options: Sequence[str]) -> None:
+        ptxas = find_ptxas()
+        assert ptxas
+        self.folder = tempfile.TemporaryDirectory(prefix="gpulab-")
+        self.output = Path(self.folder.name, "module.cubin")
+        self.input = "/dev/stdin" if sys.platform == "linux" else os.path.join(self.folder.name, "module.ptx")
+        self.command = [ptxas.path, "-v", f"-arch={arch}", "-o", str(self.output), self.input, *options]
+        self.process = self.start() if sys.platform == "linux" else None
+
+    def start(self) -> subprocess.Popen[bytes]:
+        try:
+            pipe = subprocess.PIPE
+            return subprocess.Popen(self.command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
+        except OSError as error:
+            raise BackendError(f"Cannot run {self.command[0]}: {error.strerror}. {INSTALL}") from None
+
+    def run(self, ptx: bytes) -> Assembled:
+        if self.process is None:
+            Path(self.input).write_bytes(ptx)
+            self.process, ptx = self.start(), b""
+        log = self.process.communicate(ptx)[0].decode(errors="replace").replace(self.input, "module.ptx")
+        if self.process.returncode < 0:
+            log += f"ptxas fatal   : ptxas crashed with signal {-self.process.returncode}\n"
+        built = self.process.returncode == 0 and self.output.exists()
+        return Assembled(self.output.read_bytes() if built else None, log)
+
+    def close(self) -> None:
+        if self.process and self.process.returncode is None:
+            with self.process:
+                self.process.kill()
+        self.folder.cleanup()
+
+
+def _link(ptx: bytes, arch: str, options: Sequence[str]) -> Assembled:
+    from cuda.bindings import nvjitlink
+
+    words = [f"-arch={arch}", "-no-cache", *(f"-Xptxas={option}" for option in ("-v", *options))]
+    try:
+        handle = nvjitlink.create(len(words), words)
+    except nvjitlink.nvJitLinkError:
+        return Assembled(None, f"ptxas fatal   : nvJitLink does not accept {' '.join(words)}\n")
+
+    def get(what: str) -> bytes:
+        buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(handle))
+        if buffer:
+            getattr(nvjitlink, f"get_{what}")(handle, buffer)
+        return bytes(buffer)
+
+    try:
+        nvjitlink.add_data(handle, nvjitlink.InputType.PTX, ptx, len(ptx), "module.ptx")
+        nvjitlink.complete(handle)
+        cubin = get("linked_cubin")
+    except nvjitlink.nvJitLinkError:
+        cubin = None
+    log = (get("error_log") + get("info_log")).replace(b"\0", b"").decode(errors="replace")
+    nvjitlink.destroy(handle)
+    return Assembled(cubin, log)

@@ -1,0 +1,112 @@
+"""The compilers' logs as errors and warnings at the user's own lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpulab.errors import CompileError
+from gpulab.text import blank_comments, line_at, quote_line
+from gpulab.toolchain.mangling import demangle
+
+CELL = "cell.cu"
+"""The name under which NVRTC knows the user's text."""
+
+_NVRTC = re.compile(
+    r"^(?:(?P<file>\S.*?)\((?P<line>\d+)\): |nvrtc: |[A-Z][\w -]* )?"
+    r"(?:catastrophic |command-line )?(?P<severity>error|warning)(?: #\S+)? ?: (?P<message>.*)"
+    r"(?P<detail>(?:\n .*)*)",
+    re.MULTILINE,
+)
+_PTXAS = re.compile(
+    r"^(?:ptxas )?(?:[^,\n]+, line (?P<line>\d+); )?(?P<severity>error|fatal|warning) *: (?P<message>.*)",
+    re.MULTILINE,
+)
+_HINTS = {
+    r"host (functions|variables) are not allowed": (
+        "Only device code is compiled. Mark it __device__, or remove it and launch the kernel from Python."
+    ),
+    r"(cannot|could not) open source file": (
+        "Add its folder with -I. Headers for host code are not available to a kernel."
+    ),
+    r"Unresolved extern function|Undefined reference": (
+        "Define it, or link the module that defines it (--link NAME, or link=[module])."
+    ),
+    r"'(wgmma|setmaxnreg|tcgen05).* not supported on \.target 'sm_\d+'": (
+        "It needs the chip's own target, such as --arch sm_90a."
+    ),
+    r"--gpu-architecture|for option 'gpu-name'": (
+        "This version of the CUDA compilers does not know that architecture. Choose one such as sm_80 or sm_90."
+    ),
+    r"unrecognized option|Unknown option": "Check its spelling; options for the host compiler do not apply.",
+    r"unrecognized token|near '\?'": "Look for curly quotes or long dashes pasted from a document.",
+}
+_MOST_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: str
+    message: str
+    line: int | None = None
+    """The line in the user's text. For a header, the line that led to it, if the compiler says."""
+    file: str | None = None
+    place: str = ""
+    excerpt: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.place}{': ' * bool(self.place)}{self.message}\n{self.excerpt}".rstrip()
+
+
+def read_nvrtc_log(log: str, text: str, headers: Mapping[str, str]) -> list[Diagnostic]:
+    found = []
+    for match in _NVRTC.finditer(log):
+        file, line, place, excerpt = match["file"], None, "", ""
+        detail = match["detail"].split("\n")[1:]
+        caret = next((i for i, row in enumerate(detail) if row.strip() == "^"), None)
+        notes = detail if caret is None else detail[: caret - 1] + detail[caret + 1 :]
+        if file:
+            column = None if caret is None else max(0, detail[caret].index("^") - 2)
+            origins = re.findall(rf"at line (\d+)(?: of {re.escape(CELL)}|$)", match["detail"], re.MULTILINE)
+            number = int(match["line"])
+            line = number if file == CELL else int(origins[-1]) if origins else None
+            place = f"line {number}" if file == CELL else f"{file}, line {number}"
+            excerpt = quote_line(text if file == CELL else headers.get(file, ""), number, column)
+            if file != CELL and line:
+                excerpt += f"\nwhich was reached from\n{quote_line(text, line)}"
+        message = match["message"].partition(" Consider using -default-device")[0]
+        message = "\n".join([message, *(f"  {note.strip()[:300]}" for note in notes[:6] if note.strip())])
+        found.append(Diagnostic(match["severity"], message, line, file, place, excerpt.strip("\n")))
+    return found
+
+
+def read_ptxas_log(log: str, text: str, source_line: Callable[[int], int | None]) -> list[Diagnostic]:
+    """`source_line` maps a line of what was assembled to a line of `text`."""
+    found: list[Diagnostic] = []
+    for match in _PTXAS.finditer(log):
+        if "aborted due to errors" in match["message"]:
+            continue
+        line = source_line(int(match["line"])) if match["line"] else None
+        message = match["message"].strip()
+        if unresolved := re.match(r"Unresolved extern \w+ '(.*)'", message):
+            name = demangle(unresolved[1]).name
+            message = message.replace(unresolved[1], name)
+            mention = re.search(rf"(?<![\w$]){re.escape(name.rpartition('::')[2])}\b", blank_comments(text))
+            line = line or (line_at(text, mention.start()) if mention else None)
+        severity = "warning" if match["severity"] == "warning" else "error"
+        place, excerpt = (f"line {line}", quote_line(text, line)) if line else ("", "")
+        if found and line and (found[-1].line, found[-1].severity) == (line, severity):  # One slip, many complaints.
+            message = "; ".join(dict.fromkeys([*found.pop().message.split("; "), message]))
+        found.append(Diagnostic(severity, message, line, None, place, excerpt))
+    return found
+
+
+def as_error(diagnostics: Sequence[Diagnostic], log: str, preface: str = "") -> CompileError:
+    errors = [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
+    rows = [preface, *map(str, errors[:_MOST_SHOWN])] if errors else [preface, log.strip()]
+    if len(errors) > _MOST_SHOWN:
+        rows.append(f"{len(errors) - _MOST_SHOWN} more errors are in this exception's .log.")
+    rows += [hint for pattern, hint in _HINTS.items() if any(re.search(pattern, e.message) for e in errors)]
+    line = next((error.line for error in errors if error.line), None)
+    return CompileError("\n".join(filter(None, rows)), line, log)

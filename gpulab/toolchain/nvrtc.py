@@ -1,0 +1,248 @@
+"""CUDA C++ to PTX with NVRTC, along with the C++ types of its kernels and variables."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gpulab.errors import CompileError, UnsupportedError
+from gpulab.toolchain import cache, locate
+from gpulab.toolchain.declarations import Declaration, find_declarations, host_constants
+from gpulab.toolchain.diagnostics import CELL, Diagnostic, as_error, read_nvrtc_log
+from gpulab.toolchain.includes import Includes
+from gpulab.toolchain.mangling import CppType, demangle
+from gpulab.toolchain.options import Options
+from gpulab.toolchain.standard_headers import PRELUDE, implicit_headers, standard_headers
+
+_NAME_MAP = "__nv_name_map"  # Where NVRTC reports a name expression that does not compile.
+_DEFINED = re.compile(r"^(?:\.\w+ )?\.(?:(entry) |(?:global|const) [^=;\n]*?)([\w$]+)\s*[(\[=;]", re.MULTILINE)
+
+
+class Described(NamedTuple):
+    """A type, with the layout of what is left once pointers and dimensions are taken off it."""
+
+    type: CppType
+    size: int | None = None
+    align: int | None = None
+    underlying: str | None = None
+    """An enumeration's integer type."""
+
+
+@dataclass(frozen=True)
+class Translation:
+    ptx: str
+    log: str
+    warnings: tuple[Diagnostic, ...]
+    declarations: tuple[Declaration, ...]
+    constants: set[str]
+    """Names that the PTX has variables for, though the source declares them as plain constants."""
+    types: dict[str, tuple[Described, ...]]
+    """By source name: a kernel's parameters, or the one type of a variable."""
+    instance: str | None
+    """The symbol of the template instance that was asked for."""
+    instance_types: tuple[Described, ...] | None
+
+
+class _Result(NamedTuple):
+    ptx: str | None
+    log: str
+    lowered: dict[str, str]
+
+
+@functools.cache
+def _library() -> tuple[Any, tuple[int, int]]:
+    try:
+        from cuda.bindings import nvrtc
+
+        return nvrtc, nvrtc.nvrtcVersion()[1:]
+    except Exception:  # Each release of cuda-bindings reports a missing library with another class.
+        raise UnsupportedError(
+            "CUDA C++ needs NVRTC, which is not installed (NVIDIA offers none for macOS). PTX works without it. "
+            + locate.INSTALL
+        ) from None
+
+
+def _probe(name: str) -> str:
+    return f"&__gpulab::__probe<__gpulab::__describe<decltype(({name}))>::__type>"
+
+
+def _last(name: str) -> str:
+    return name.rpartition("::")[2]
+
+
+def translate(
+    source: Includes, options: Options, arch: str, relocatable: bool = False, instance: str | None = None
+) -> Translation:
+    """Compile to PTX. `relocatable` keeps unused device functions and leaves extern variables open."""
+    texts = [source.text, *dict(source.headers).values()]
+    everything = "\n".join(texts)
+    declarations = tuple(declaration for text in texts for declaration in find_declarations(text))
+    constants = host_constants(everything) - {_last(declaration.name) for declaration in declarations}
+    words = [
+        f"-arch={arch.replace('sm_', 'compute_')}",
+        *(["-rdc=true"] if relocatable else []),
+        # Line information costs nothing in the cubin, and ties each instruction to its source line.
+        *([] if "-G" in options.compiler else ["-lineinfo"]),
+        # NVRTC's own cache would start the driver, and would only repeat ours.
+        *(["--no-cache"] if _library()[1] >= (12, 9) else []),
+        *(f"-include={name}" for name in (PRELUDE, *implicit_headers(everything))),
+        *(f"-D{define}" for define in options.defines),
+        *(f"-I{folder}" for folder in (*options.include_folders, *locate.header_folders())),
+        *options.compiler,
+    ]
+    key = cache.key("nvrtc", _library()[1], locate.header_stamp(), _own_headers_key(), source, words, instance)
+    if source.complete and (parts := cache.fetch(key)):
+        result = _Result(*json.loads(parts[0]))
+    else:
+        mentioned = set(re.findall(r"\w+", everything)) - constants
+        result = _compile_and_describe(source, words, declarations, instance, mentioned)
+        if source.complete:
+            cache.store(key, [json.dumps(result).encode()])
+    assert result.ptx is not None
+    types = _read_types(result)
+    warnings = tuple(d for d in _diagnostics(result.log, source) if _concerns_user(d, source, declarations))
+    symbol, instance_types = result.lowered.get(instance or ""), types.get(instance or "")
+    return Translation(result.ptx, result.log, warnings, declarations, constants, types, symbol, instance_types)
+
+
+def _read_types(result: _Result) -> dict[str, tuple[Described, ...]]:
+    symbols = {symbol for _, symbol in _DEFINED.findall(result.ptx or "")}
+    types = {}
+    for expression, symbol in result.lowered.items():
+        match = re.search(r"decltype\(\((.*)\)\)", expression)
+        if match and (described := _read_probe(symbol)) is not None:
+            types[match[1]] = described
+            if _last(match[1]) in symbols:  # extern "C" leaves the namespace out of the symbol.
+                types.setdefault(_last(match[1]), described)
+    return types
+
+
+def _concerns_user(warning: Diagnostic, source: Includes, declarations: Sequence[Declaration]) -> bool:
+    """Static kernels and variables look unused to the compiler, which cannot see what Python does."""
+    unused = re.match(r'(?:function|variable) "(.*)" .* never referenced', warning.message)
+    if unused and any(_last(d.name) == _last(unused[1]) for d in declarations):
+        return False
+    return warning.file in (None, CELL, *dict(source.headers)) or warning.line is not None
+
+
+@functools.cache
+def _own_headers_key() -> str:
+    return cache.key(standard_headers())
+
+
+def _diagnostics(log: str, source: Includes) -> list[Diagnostic]:
+    return read_nvrtc_log(log, source.text.partition("#line 1\n")[2] or source.text, dict(source.headers))
+
+
+def _compile_and_describe(
+    source: Includes, words: list[str], declarations: Sequence[Declaration], instance: str | None, mentioned: set[str]
+) -> _Result:
+    """Types must be asked for before compiling. Guess the names, and compile again only for those missed."""
+    counts = Counter(declaration.name for declaration in declarations)
+    sure = [d for d in declarations if counts[d.name] == 1 and not d.template and not d.conditional]
+    # Naming a static variable keeps the optimiser from assuming that it never changes.
+    asked = [_probe(d.name) for d in sure] + [f"&{d.name}" for d in sure if d.writable]
+    required = [instance] if instance else []
+    result = _compile_asking(source, words, required, asked + [_probe(name) for name in required])
+    known, missed = _read_types(result), []
+    qualified = {_last(declaration.name): declaration.name for declaration in declarations}
+    for is_kernel, symbol in _DEFINED.findall(result.ptx or ""):
+        name = demangle(symbol)
+        plain = name.parameters is not None and all(_is_builtin(parameter) for parameter in name.parameters)
+        wanted = not plain and counts[name.name] <= 1 if is_kernel else _last(name.name) in mentioned
+        if wanted and symbol != result.lowered.get(instance or "") and str(name) not in known:
+            missed.append(_probe(qualified.get(symbol, str(name))))
+    if missed:
+        result.lowered.update(_compile_asking(source, words, [], missed).lowered)
+    return result
+
+
+def _is_builtin(kind: CppType) -> bool:
+    while kind.target:
+        kind = kind.target
+    return kind.name.removeprefix("unsigned ") in [
+        "void",
+        "bool",
+        "char",
+        "short",
+        "int",
+        "unsigned",
+        "long",
+        "float",
+        "double",
+    ]
+
+
+def _compile_asking(source: Includes, words: list[str], required: list[str], optional: list[str]) -> _Result:
+    """Compile, giving up the optional name expressions that turn out not to compile."""
+    while True:
+        result = _compile(source, words, required + optional)
+        if result.ptx is not None:
+            return result
+        diagnostics = _diagnostics(result.log, source)
+        errors = [d for d in diagnostics if d.severity == "error"]
+        # nvcc allows an unannotated constexpr function in a constant expression. NVRTC needs a flag for it.
+        on_host = [d for d in errors if "considered a host function" in d.message]
+        if on_host and all("constexpr" in d.excerpt for d in on_host) and "-default-device" not in words:
+            words = [*words, "-default-device"]
+            continue
+        ours = [d for d in errors if d.file in (_NAME_MAP, PRELUDE) or "__gpulab" in d.message]
+        if not optional or not ours or len(ours) < len(errors):
+            raise _failure(result.log, [d for d in errors if d not in ours], ours, source, required)
+        failed = re.findall(r"#pragma nv_mangled_name (.*)", result.log)
+        kept = [name for name in optional if name not in failed]
+        optional = kept if len(kept) < len(optional) else []
+
+
+def _failure(
+    log: str, errors: list[Diagnostic], ours: list[Diagnostic], source: Includes, required: list[str]
+) -> CompileError:
+    if required and not errors:
+        reason = ours[0].message if ours else log.strip()
+        return CompileError(f"Cannot instantiate {required[0]}: {reason}. Check its template arguments.", None, log)
+    error = as_error(errors, log, f"Cannot instantiate {required[0]}:" if required else "")
+    if error.line is None and errors and errors[0].file:
+        # An error in a header belongs to the line that includes it, or else the first that includes any.
+        includes = [(n, row) for n, row in enumerate(source.text.split("\n"), 1) if re.match(r"\s*#\s*include", row)]
+        ranked = sorted(includes, key=lambda pair: (f'"{errors[0].file}"' not in pair[1], '"' not in pair[1]))
+        error.line = ranked[0][0] if ranked else None
+    return error
+
+
+def _compile(source: Includes, words: list[str], expressions: list[str]) -> _Result:
+    nvrtc, _ = _library()
+    headers = {**standard_headers(), **dict(source.headers)}
+    texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
+    _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), CELL.encode(), len(headers), texts, names)
+
+    def get(what: str) -> str:
+        buffer = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return buffer.rstrip(b"\0").decode(errors="replace")
+
+    try:
+        for expression in expressions:
+            nvrtc.nvrtcAddNameExpression(program, expression.encode())
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(words), [word.encode() for word in words])
+        if status:
+            return _Result(None, get("ProgramLog") or f"nvrtc: error: {status.name}", {})
+        lowered = {name: nvrtc.nvrtcGetLoweredName(program, name.encode())[1] for name in expressions}
+        return _Result(get("PTX"), get("ProgramLog"), {k: v.decode() for k, v in lowered.items() if v})
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _read_probe(symbol: str) -> tuple[Described, ...] | None:
+    answer = demangle(symbol)
+    if not answer.arguments:
+        return None
+    items = [item.arguments for item in answer.arguments[0].arguments[0].arguments]
+    return tuple(
+        Described(kind, int(size.name) or None, int(align.name) or None, None if base.name == "void" else base.name)
+        for kind, size, align, base in items
+    )
