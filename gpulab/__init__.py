@@ -1,0 +1,82 @@
+"""Write, check and launch GPU kernels, in a notebook or a script.
+
+In a notebook, run `%load_ext gpulab`, then write a kernel in a `%%cuda` or `%%ptx` cell. In a script:
+
+    import numpy as np
+    import gpulab
+
+    module = gpulab.compile_cuda('''
+    __global__ void saxpy(float a, const float* x, float* y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) y[i] += a * x[i];
+    }''')
+    x, y = np.arange(1000, dtype=np.float32), np.ones(1000, dtype=np.float32)
+    module["saxpy"].forall(1000)(2.0, x, y, 1000)
+
+Arguments are checked against the kernel's signature. NumPy arrays are copied in and back; CuPy, PyTorch and
+JAX arrays are used where they are.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gpulab.errors import (
+    BackendError,
+    CompileError,
+    GpuLabError,
+    KernelFault,
+    LaunchError,
+    RaceWarning,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from gpulab.runtime.compiling import compile_cuda, compile_ptx, load, use
+    from gpulab.runtime.registry import modules
+    from gpulab.runtime.transfer import to_device, to_host
+
+__version__ = "0.1.0"
+__all__ = [
+    "BackendError",
+    "CompileError",
+    "GpuLabError",
+    "KernelFault",
+    "LaunchError",
+    "RaceWarning",
+    "UnsupportedError",
+    "compile_cuda",
+    "compile_ptx",
+    "load",
+    "modules",
+    "to_device",
+    "to_host",
+    "use",
+]
+
+# Imported on first use, so that a program pays only for the parts that it calls.
+_HOMES = {
+    **dict.fromkeys(("compile_cuda", "compile_ptx", "load", "use"), "gpulab.runtime.compiling"),
+    **dict.fromkeys(("to_device", "to_host"), "gpulab.runtime.transfer"),
+    "modules": "gpulab.runtime.registry",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'gpulab' has no attribute {name!r}")
+        globals()[name] = value = getattr(importlib.import_module(_HOMES[name]), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext gpulab`."""
+    from gpulab.magics import register
+
+    register(shell)

@@ -1,0 +1,1 @@
+"""Where kernels run. Only this package imports CuPy or calls the driver."""

@@ -1,0 +1,71 @@
+"""Brings a kernel's `printf` to `sys.stdout`, which in a notebook is the running cell.
+
+The driver writes it to file descriptor 1 when the host waits. It is caught in a file, since a pipe could
+fill and hang the wait.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+from gpulab.backends.gpu.driver import cuda
+
+BUFFER_BYTES = 64 << 20
+SHOWN_BYTES = 200_000
+_RECORD_BYTES = 256
+_lock = threading.Lock()
+
+
+def _buffer_size() -> int:
+    return int(cuda.cuCtxGetLimit(cuda.CUlimit.CU_LIMIT_PRINTF_FIFO_SIZE)[1] or 0)
+
+
+def enlarge_buffer() -> None:
+    """The driver refuses once any kernel has printed; the buffer then stays as it is."""
+    if _buffer_size() < BUFFER_BYTES:
+        cuda.cuCtxSetLimit(cuda.CUlimit.CU_LIMIT_PRINTF_FIFO_SIZE, BUFFER_BYTES)
+
+
+@functools.cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+
+
+@contextlib.contextmanager
+def forwarded() -> Iterator[None]:
+    with _lock, tempfile.TemporaryFile() as file:
+        capacity = _buffer_size()
+        _c_library().fflush(None)
+        saved = os.dup(1)
+        try:
+            os.dup2(file.fileno(), 1)
+            yield
+        finally:
+            _c_library().fflush(None)
+            os.dup2(saved, 1)
+            os.close(saved)
+            _show(file, capacity)
+
+
+def _show(file: IO[bytes], capacity: int) -> None:
+    total = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    shown = file.read(SHOWN_BYTES)
+    lines = shown.count(b"\n") + sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 20), b""))
+    note = ""
+    if total > len(shown):
+        shown = shown[: shown.rfind(b"\n") + 1] or shown + b"\n"
+        note = f"[Output cut: this is the first {len(shown):,} of {total:,} bytes. Print from fewer threads.]\n"
+    if lines * _RECORD_BYTES >= capacity > 0:
+        note += f"[The GPU's printf buffer of {capacity:,} bytes may have overflowed and lost earlier lines.]\n"
+    if shown and sys.stdout:
+        sys.stdout.write(shown.decode(errors="replace") + note)
+        sys.stdout.flush()

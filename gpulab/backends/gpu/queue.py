@@ -1,0 +1,88 @@
+"""Copies and launches on one stream, in order with the streams of the arrays' libraries."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends.arrays import ArrayView
+from gpulab.backends.gpu import printing
+from gpulab.backends.gpu.driver import call, cuda
+from gpulab.backends.gpu.parameters import ParameterBlock
+from gpulab.backends.gpu.streams import handle_of, is_capturing, order, producer_of
+from gpulab.backends.protocol import Shape
+from gpulab.errors import LaunchError
+
+if TYPE_CHECKING:
+    from gpulab.backends.gpu.device import Device
+    from gpulab.backends.gpu.image import GpuFunction
+
+_runtime = cupy.cuda.runtime
+
+
+class GpuQueue:
+    def __init__(self, device: Device, stream: object, arrays: Sequence[ArrayView]) -> None:
+        self.device = device
+        self.buffers: list[Any] = []
+        self.ambient: int = cupy.cuda.get_current_stream(device.ordinal).ptr
+        producers = []
+        for array in arrays:
+            if array.device not in (None, device.ordinal) and array.size:
+                raise LaunchError(
+                    f"An array is on GPU {array.device}, but gpulab is using GPU {device.ordinal}. "
+                    f"Call gpulab.use({array.device}), or copy it with gpulab.to_device(gpulab.to_host(a))."
+                )
+            if not array.on_host and (producer := producer_of(array, device.ordinal)) is not None:
+                producers.append(producer)
+        self.stream = handle_of(stream) if stream is not None else producers[0] if producers else self.ambient
+        if stream is None and self.stream != self.ambient and is_capturing(self.ambient):
+            self.stream = self.ambient  # CuPy is capturing, and the first array is another library's.
+        self.capturing = is_capturing(self.stream)
+        # A capture cannot wait for work outside it.
+        others = set() if self.capturing else set(producers) - {self.stream}
+        for producer in others:
+            order(producer, self.stream)
+        # With a stream of the caller's choosing, what follows is the caller's to order.
+        self.followers = others if stream is None else set()
+
+    def hand_back(self) -> None:
+        for follower in self.followers:
+            order(self.stream, follower)
+
+    def allocate(self, size: int) -> int:
+        if not self.buffers:  # The pool may hand out a block that CuPy's current stream is still using.
+            order(self.ambient, self.stream)
+        self.buffers.append(cupy.cuda.alloc(size))
+        return int(self.buffers[-1].ptr)
+
+    def upload(self, address: int, data: NDArray[np.uint8]) -> None:
+        self.copy(address, data.ctypes.data, data.size)
+
+    def download(self, address: int, data: NDArray[np.uint8]) -> None:
+        self.copy(data.ctypes.data, address, data.size)
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        if size:
+            _runtime.memcpyAsync(destination, source, size, _runtime.memcpyDefault, self.stream)
+
+    def launch(self, function: GpuFunction, shape: Shape, parameters: Sequence[bytes], wait: bool) -> None:
+        block = ParameterBlock([len(parameter) for parameter in parameters])
+        block.values[:] = b"".join(parameters) or b"\0"
+        if self.capturing:
+            self.device.graphs.hold(self.stream, function.image)
+        with printing.forwarded() if wait and function.image.prints else contextlib.nullcontext():
+            function.launch(shape, self.stream, block.address)
+            if wait:
+                self.wait()
+
+    def wait(self, everything: bool = False) -> None:
+        if everything:
+            call(cuda.cuCtxSynchronize)
+        else:
+            _runtime.streamSynchronize(self.stream)
+        self.followers = set()

@@ -1,0 +1,149 @@
+"""The fast path of an unchecked launch.
+
+Once the general path has accepted some arguments, this writes a straight-line function that accepts
+arguments of exactly the same kinds. It declines anything else, so every refusal and every message still
+comes from the general path.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+import sys
+import threading
+from collections.abc import Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+import cupy
+
+from gpulab.backends.gpu.parameters import ParameterBlock
+from gpulab.backends.gpu.streams import handle_of, is_capturing, order
+from gpulab.backends.protocol import Argument, Repeat, Shape
+
+if TYPE_CHECKING:
+    from gpulab.backends.gpu.image import GpuFunction
+
+# For each library: what must hold of array `a`, how to get its address, and its current stream.
+_LIBRARIES = {
+    "cupy": ("{a}._c_contiguous and (m := {a}.data).device_id == ordinal", "m.ptr", "current(ordinal).ptr"),
+    "torch": (
+        "{a}.is_contiguous() and {a}.get_device() == ordinal and not ({a}.requires_grad or {a}.is_neg())",
+        "{a}.data_ptr()",
+        "current(ordinal)",
+    ),
+}
+_TEMPLATE = """
+def repeat(arguments):
+    try:
+        [{names}] = arguments
+        if not ({conditions}):
+            return False
+        values, address = local.block
+        pack(values, 0, {values})
+        stream = {stream}
+        if {needs_preparing}:
+            stream = prepare(stream)
+        {launch}
+    except Exception:
+        return False
+    device.last_kernel = name
+    {after}
+    return True
+"""
+
+
+class _PerThread(threading.local):
+    """The launch releases the GIL, so each thread packs into a block of its own."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.owner = ParameterBlock(sizes)
+        self.block = self.owner.values, self.owner.address
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(source: str) -> CodeType:
+    return compile(source, "<gpulab launch>", "exec")
+
+
+def make_repeater(function: GpuFunction, shape: Shape, stream: object, arguments: Sequence[Argument]) -> Repeat | None:
+    arrays = [argument.array for argument in arguments if argument.array]
+    library = arrays[0].library if arrays else "cupy"
+    if library not in _LIBRARIES or any(array.library != library or array.on_host for array in arrays):
+        return None
+    if any(
+        not hasattr(array.owner, "dtype") or (library == "torch" and "complex" in array.element) for array in arrays
+    ):
+        return None
+    scope = _scope(function, shape, stream, library)
+    conditions, values, formats, written = [], [], [], []
+    for index, argument in enumerate(arguments):
+        name = f"a{index}"
+        scope[f"type{index}"] = type(argument.value)
+        conditions.append(f"type({name}) is type{index}")
+        if argument.array:
+            if argument.array.owner is not argument.value:
+                return None
+            scope[f"dtype{index}"] = argument.value.dtype
+            holds, address, _ = (text.format(a=name) for text in _LIBRARIES[library])
+            conditions += [
+                f"{name}.dtype is dtype{index}",
+                holds,
+                f"not (p{index} := {address}) % {argument.alignment}",
+            ]
+            values.append(f"p{index}")
+            written += [name] * (argument.may_write and library == "torch")
+        else:
+            scope[f"convert{index}"] = argument.convert
+            values.append(name if argument.format else f"convert{index}({name})")
+        formats.append("Q" if argument.array else argument.format or f"{len(argument.data)}s")
+    scope["pack"] = struct.Struct("<" + "".join(formats)).pack_into
+    scope["local"] = _PerThread([struct.calcsize(f"<{code}") for code in formats])
+    plain = "launch(handle, gx, gy, gz, bx, by, bz, shared, stream, address, 0)"
+    source = _TEMPLATE.format(
+        names=", ".join(f"a{index}" for index in range(len(arguments))),
+        conditions=" and ".join(conditions) or "True",
+        values=", ".join(values),
+        stream=_LIBRARIES[library][2],
+        needs_preparing="stream" if stream is None and library == "cupy" else "True",
+        launch="function.launch(shape, stream, address)" if shape.cluster or shape.cooperative else plain,
+        after="; ".join(f"{name}.is_inference() or touch({name})" for name in written),
+    )
+    exec(_compile(source), scope)
+    repeat: Repeat = scope.pop("repeat")  # Left in its own globals, it would be a cycle that delays unloading.
+    return repeat
+
+
+def _scope(function: GpuFunction, shape: Shape, stream: object, library: str) -> dict[str, Any]:
+    device = function.image.device
+    given = None if stream is None else handle_of(stream)
+
+    def prepare(producer: int) -> int:
+        target = producer if given is None else given
+        if given is None and library != "cupy":
+            ambient: int = cupy.cuda.get_current_stream(device.ordinal).ptr
+            target = ambient if is_capturing(ambient) else target
+        if is_capturing(target):
+            device.graphs.hold(target, function.image)
+        else:
+            order(producer, target)
+        return target
+
+    scope = dict(zip(("gx", "gy", "gz", "bx", "by", "bz"), (*shape.grid, *shape.block), strict=True)) | {
+        "shared": shape.shared,
+        "shape": shape,
+        "function": function,
+        "handle": function.handle,
+        "name": function.name,
+        "device": device,
+        "ordinal": device.ordinal,
+        "launch": cupy.cuda.driver.launchKernel,
+        "current": cupy.cuda.get_current_stream,
+        "prepare": prepare,
+    }
+    if library == "torch":
+        torch = sys.modules["torch"]
+        public = lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream  # noqa: E731
+        scope["current"] = getattr(torch._C, "_cuda_getCurrentRawStream", public)  # The same, without an object.
+        scope["touch"] = torch.autograd.graph.increment_version
+    return scope

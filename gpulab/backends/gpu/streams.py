@@ -1,0 +1,59 @@
+"""Streams as plain handles: finding them, and making one wait for another."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import cupy
+
+from gpulab.backends.arrays import ArrayView
+from gpulab.backends.gpu.driver import call, cuda
+from gpulab.errors import LaunchError
+
+_LEGACY = (0, 1)
+_NON_BLOCKING = 1
+
+
+def handle_of(stream: Any) -> int:
+    if isinstance(stream, (cupy.cuda.Stream, cupy.cuda.ExternalStream)):
+        return int(stream.ptr)
+    if "torch" in sys.modules and isinstance(stream, sys.modules["torch"].cuda.Stream):
+        return int(stream.cuda_stream)
+    if (protocol := getattr(stream, "__cuda_stream__", None)) and not isinstance(stream, type):
+        return int((protocol() if callable(protocol) else protocol)[1])
+    raise LaunchError(f"stream must be a CuPy or PyTorch stream, such as cupy.cuda.Stream(), not {stream!r}.")
+
+
+def producer_of(array: ArrayView, ordinal: int) -> int | None:
+    """The stream on which the array's library may still be writing it."""
+    if array.library == "cupy":
+        return int(cupy.cuda.get_current_stream(ordinal).ptr)
+    if array.library == "torch":
+        return int(sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream)
+    if array.library == "other":
+        stream: int | None = array.owner.__cuda_array_interface__.get("stream")
+        return stream
+    return None
+
+
+def is_capturing(stream: int) -> bool:
+    return stream not in _LEGACY and bool(call(cuda.cuStreamIsCapturing, stream))
+
+
+def order(first: int, then: int) -> None:
+    """Make later work on `then` wait for the work now on `first`."""
+    if first == then:
+        return
+    # CUDA already orders the legacy stream with every blocking one. An event there would also make
+    # the blocking streams wait for each other.
+    if first in _LEGACY or then in _LEGACY:
+        other = then if first in _LEGACY else first
+        if other in _LEGACY or not call(cuda.cuStreamGetFlags, other) & _NON_BLOCKING:
+            return
+    event = call(cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    try:
+        call(cuda.cuEventRecord, event, first)
+        call(cuda.cuStreamWaitEvent, then, event, 0)
+    finally:
+        cuda.cuEventDestroy(event)

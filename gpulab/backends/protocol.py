@@ -1,0 +1,115 @@
+"""What the runtime asks of a back end. It never asks which one it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends.arrays import ArrayView
+from gpulab.ptx.tree import Tree
+
+Triple: TypeAlias = tuple[int, int, int]
+Repeat: TypeAlias = Callable[[tuple[Any, ...]], bool]
+"""Launches without waiting and returns True, or declines and returns False having done nothing."""
+
+
+class Program(NamedTuple):
+    """One module in every form that exists of it."""
+
+    tree: Tree | None
+    cubin: bytes | None
+    arch: str
+    prints: bool
+
+
+class Shape(NamedTuple):
+    grid: Triple
+    block: Triple
+    shared: int = 0
+    cluster: Triple | None = None
+    cooperative: bool = False
+
+
+class Argument(NamedTuple):
+    """An argument that has passed its checks."""
+
+    value: Any
+    convert: Callable[[Any], bytes]
+    """Checks and packs another value that is not an array, for the same parameter."""
+    data: bytes = b""
+    format: str | None = None
+    """A `struct` code that checks and packs any value of this one's type as `convert` would."""
+    array: ArrayView | None = None
+    alignment: int = 1
+    may_write: bool = False
+
+
+class Function(Protocol):
+    def check(self, shape: Shape) -> None:
+        """Raise a LaunchError if the device cannot run this shape; otherwise get ready to."""
+
+    def repeater(self, shape: Shape, stream: object, arguments: Sequence[Argument]) -> Repeat | None:
+        """A fast way to launch again with arguments of the same kinds, if there is one."""
+
+    def raw(self) -> Any: ...
+
+
+class Image(Protocol):
+    """A loaded module. It is unloaded some time after the last reference to it goes."""
+
+    def function(self, symbol: str, name: str) -> Function: ...
+
+    def address(self, symbol: str) -> int: ...
+
+
+class Queue(Protocol):
+    """Work in order on one stream."""
+
+    capturing: bool
+
+    def allocate(self, size: int) -> int:
+        """Device memory that lasts until the queue closes, by when the caller has waited."""
+
+    def upload(self, address: int, data: NDArray[np.uint8]) -> None: ...
+
+    def download(self, address: int, data: NDArray[np.uint8]) -> None: ...
+
+    def copy(self, destination: int, source: int, size: int) -> None: ...
+
+    def launch(self, function: Any, shape: Shape, parameters: Sequence[bytes], wait: bool) -> None:
+        """With `wait`, return when the kernel has ended and what it printed is on `sys.stdout`."""
+
+    def wait(self, everything: bool = False) -> None:
+        """Wait for this queue, or for every stream."""
+
+
+class Backend(Protocol):
+    name: str
+    description: str
+    arch: str
+    usable: bool
+    """False once the context is lost."""
+
+    def make_current(self) -> None:
+        """Have the array libraries allocate here."""
+
+    def check_runs(self, program: Program) -> None:
+        """Raise the reason, if this program cannot be loaded here."""
+
+    def load(self, program: Program, needs: Sequence[Image] = ()) -> Image:
+        """The new image keeps those that it `needs` loaded."""
+
+    def release_unused(self) -> None:
+        """Unload the images that nothing refers to any more."""
+
+    def queue(self, stream: object = None, arrays: Sequence[ArrayView] = ()) -> AbstractContextManager[Queue]:
+        """A queue that runs after whatever is still writing `arrays`."""
+
+    def wrap(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> Any:
+        """A device array over memory that `owner` keeps alive."""
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any: ...

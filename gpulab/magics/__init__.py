@@ -1,0 +1,15 @@
+"""The IPython magics. Each parses its line, calls the Python interface and binds names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpulab.magics.kernels import GpuLabMagics
+
+
+def register(shell: Any) -> None:
+    if before := shell.magics_manager.registry.get(GpuLabMagics.__name__):  # %reload_ext
+        shell.events.unregister("pre_run_cell", before.remember_cell)
+    magics = GpuLabMagics(shell)
+    shell.register_magics(magics)
+    shell.events.register("pre_run_cell", magics.remember_cell)

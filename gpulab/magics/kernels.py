@@ -1,0 +1,181 @@
+"""`%%ptx`, `%%cuda`, `%cuda_load` and `%cuda_modules`."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+from IPython.display import display
+
+from gpulab.errors import CompileError, LaunchError
+from gpulab.magics.line import LineParser
+from gpulab.magics.namespace import bind, is_variable_name, unbind_unloaded
+from gpulab.runtime import compiling, registry, summary
+from gpulab.runtime.kernel import Kernel
+from gpulab.runtime.module import Module
+from gpulab.runtime.source import Source, from_text
+from gpulab.toolchain.options import as_words
+
+
+def _build_parser(prog: str, path: bool = False) -> LineParser:
+    parser = LineParser(prog, CompileError)
+    if path:
+        parser.add_argument("path", help="a .ptx, .cu, .cubin or .fatbin file")
+    add = parser.add_argument
+    add("-n", "--name", help="also bind the module under this name")
+    add("--link", action="append", default=[], metavar="NAME", help="use an earlier module's device functions")
+    add("-D", action="append", default=[], metavar="MACRO[=VALUE]", help="define a macro")
+    add("-I", action="append", default=[], metavar="FOLDER", help="look for included files here too")
+    add(
+        "-c",
+        "--options",
+        action="append",
+        default=[],
+        help='options as for nvcc, such as "-O2 -maxrregcount=32"',
+    )
+    add("--arch", help="the architecture to compile for, such as sm_90a (default: your GPU's)")
+    add("--no-check", action="store_true", help="make check=False the default for these kernels")
+    add("--run", metavar="EXPR", help="last on the line: Python to evaluate once the kernels are bound")
+    return parser
+
+
+_PTX, _CUDA, _LOAD = _build_parser("%%ptx"), _build_parser("%%cuda"), _build_parser("%cuda_load", path=True)
+_MODULES = LineParser("%cuda_modules", LaunchError)
+_MODULES.add_argument("--unload", action="append", default=[], metavar="NAME", help="unload this module")
+_MODULES.add_argument("--reset", action="store_true", help="unload every module; your arrays are kept")
+
+
+def _magic(kind: Any, parser: LineParser) -> Callable[[Callable[..., Any]], Any]:
+    """Register a method as a magic whose line is never expanded, and add its flags to its help."""
+
+    def decorate(method: Callable[..., Any]) -> Any:
+        method.__doc__ = f"{inspect.getdoc(method)}\n\n{parser.format_help()}"
+        return kind(no_var_expand(method))
+
+    return decorate
+
+
+@magics_class
+class GpuLabMagics(Magics):  # type: ignore[misc]
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self.raw_cell = ""
+
+    def remember_cell(self, info: Any) -> None:
+        self.raw_cell = info.raw_cell or ""
+
+    @_magic(cell_magic, _PTX)
+    def ptx(self, line: str, cell: str) -> Any:
+        """Compile and load the cell as PTX, and bind each kernel under its own name.
+
+        The .version, .target and .address_size lines may be left out. For example:
+
+            %%ptx --run fill[1, 1](out)
+            .entry fill(.param .u64 out) {
+                .reg .u64 %address;
+                ld.param.u64 %address, [out];
+                st.f32 [%address], 42.0;
+            }
+        """
+        return self._cell("ptx", _PTX.read(line), cell)
+
+    @_magic(cell_magic, _CUDA)
+    def cuda(self, line: str, cell: str) -> Any:
+        """Compile and load the cell as CUDA C++, and bind each kernel under its own name.
+
+        For example:
+
+            %%cuda --run twice.forall(len(x))(x, len(x))
+            __global__ void twice(float* x, int n) {
+                int i = blockIdx.x * blockDim.x + threadIdx.x;
+                if (i < n) x[i] *= 2;
+            }
+        """
+        return self._cell("cuda", _CUDA.read(line), cell)
+
+    @_magic(line_magic, _LOAD)
+    def cuda_load(self, line: str) -> Any:
+        """Load a .ptx, .cu, .cubin or .fatbin file, and bind each kernel under its own name.
+
+        For example:
+
+            %cuda_load kernels/matmul.cu -D TILE=32 -n matmuls
+        """
+        flags = _LOAD.read(line)
+        return self._finish(flags, compiling.read_source(flags.path, _options(flags), flags.arch, self._links(flags)))
+
+    @_magic(line_magic, _MODULES)
+    def cuda_modules(self, line: str) -> Any:
+        """Show the modules that are loaded, or unload some.
+
+        For example:
+
+            %cuda_modules --unload saxpy
+        """
+        flags = _MODULES.read(line)
+        named = [registry.find(found) if isinstance(found := self._module(n), str) else found for n in flags.unload]
+        for module in registry.live() if flags.reset else named:
+            module.unload()
+        unbind_unloaded(self.shell.user_ns)
+        return registry.modules()
+
+    def _module(self, name: str) -> Module | str:
+        """A variable that holds a module or one of its kernels, or else a name for the registry."""
+        value = self.shell.user_ns.get(name)
+        return value if isinstance(value, Module) else value._module if isinstance(value, Kernel) else name
+
+    def _links(self, flags: argparse.Namespace) -> list[Module | str]:
+        return [self._module(name) for given in flags.link for name in given.split(",")]
+
+    def _cell(self, language: str, flags: argparse.Namespace, cell: str) -> Any:
+        links = compiling.resolve_links(self._links(flags))
+        first_line = _first_line(self.raw_cell, f"%%{language}", cell)
+        return self._finish(flags, from_text(language, cell, _options(flags), flags.arch, links, None, first_line))
+
+    def _finish(self, flags: argparse.Namespace, source: Source) -> Any:
+        if flags.name is not None and not is_variable_name(flags.name):
+            raise CompileError(f"-n {flags.name}: a module's name must be one that Python allows for a variable.")
+        run = _prepare(flags.run) if flags.run else None
+        module = compiling.create(source, flags.name, keep=True, checks=not flags.no_check)
+        display(summary.module_report(module._contents, bind(module, flags.name, self.shell.user_ns)))
+        return run(self.shell.user_ns) if run else None
+
+
+def _options(flags: argparse.Namespace) -> list[str]:
+    return [
+        *(f"-D{define}" for define in flags.D),
+        *(f"-I{folder}" for folder in flags.I),
+        *(word for options in flags.options for word in as_words(options)),
+    ]
+
+
+def _first_line(raw_cell: str, magic: str, body: str) -> int:
+    """The editor's number for the body's first line. IPython may drop blank lines around the magic's line."""
+    rows, lines = raw_cell.replace("\r\n", "\n").split("\n"), body.split("\n")
+    start = next((i for i, row in enumerate(rows) if row.split()[:1] == [magic]), None)
+    blanks = next((i for i, text in enumerate(lines) if text.strip()), None)
+    if start is None or blanks is None:
+        return 2
+    matches = (i for i in range(start + 1, len(rows)) if rows[i].strip() == lines[blanks].strip())
+    return max(1, next(matches, start + 1 + blanks) - blanks + 1)
+
+
+def _prepare(code: str) -> Callable[[dict[str, Any]], Any]:
+    """Compile `--run` before the kernel, so that a slip in it replaces nothing."""
+    try:
+        statements = ast.parse(code).body
+        last = statements.pop() if statements and isinstance(statements[-1], ast.Expr) else None
+        leading = compile(ast.Module(statements, []), "<--run>", "exec")
+        final = compile(ast.Expression(last.value), "<--run>", "eval") if isinstance(last, ast.Expr) else None
+    except SyntaxError as error:
+        raise CompileError(f"--run {code}: this is not valid Python ({error.msg}). --run must come last.", 1) from None
+
+    def run(namespace: dict[str, Any]) -> Any:
+        exec(leading, namespace)
+        return eval(final, namespace) if final else None
+
+    return run

@@ -1,0 +1,50 @@
+"""A magic's line, taken literally and read the same way on every system."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any, NoReturn
+
+from gpulab.errors import GpuLabError
+from gpulab.toolchain.options import split_words
+
+
+class LineParser(argparse.ArgumentParser):
+    """argparse, with values that may start with a dash, and `--run` taking the rest of the line."""
+
+    def __init__(self, prog: str, error: type[GpuLabError]) -> None:
+        super().__init__(prog=prog, add_help=False, allow_abbrev=False)
+        self.error_type = error
+        self.takes_value: set[str] = set()
+
+    def add_argument(self, *flags: str, **settings: Any) -> argparse.Action:
+        action = super().add_argument(*flags, **settings)
+        if action.nargs is None:
+            self.takes_value.update(action.option_strings)
+        return action
+
+    def error(self, message: str) -> NoReturn:
+        hint = ' Give compiler options as -c "...".' * (
+            "unrecognized arguments: -" in message and "-c" in self.takes_value
+        )
+        raise self.error_type(f"{self.prog}: {message}.{hint}\n{self.format_usage().strip()}")
+
+    def read(self, line: str) -> argparse.Namespace:
+        words: list[str] = []
+        code = None
+        pieces = split_words(line)
+        for word, end in pieces:
+            if word.startswith("#"):
+                break
+            if word == "--run" and word in self.takes_value:
+                code = line[end:].strip() or self.error("--run needs some Python after it")
+                break
+            if word in self.takes_value:
+                value = next(pieces, None) or self.error(f"{word} needs a value")
+                word = f"{word}={value[0]}"
+            elif word[:2] in ("-D", "-I") and word[:2] in self.takes_value:
+                word = f"{word[:2]}={word[2:]}"
+            words.append(word)
+        arguments = self.parse_args(words)
+        arguments.run = code or getattr(arguments, "run", None)
+        return arguments

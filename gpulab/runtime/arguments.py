@@ -1,0 +1,153 @@
+"""A launch's arguments, checked against the kernel's parameters. This needs no device."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpulab.backends.arrays import ArrayView, describe
+from gpulab.backends.protocol import Argument
+from gpulab.errors import LaunchError
+from gpulab.ptx.provenance import Written
+from gpulab.ptx.tree import type_size
+from gpulab.runtime.elements import Element, bytes_of, family
+from gpulab.runtime.scalars import pack_scalar, struct_code
+from gpulab.runtime.signature import Kind, Parameter, show_signature
+
+_FAMILIES = ("int", "float", "bfloat", "complex", "bool", "void", "bytes", "datetime", "timedelta", "record")
+_CONTIGUOUS = {"torch": "{}.contiguous()", "numpy": "np.ascontiguousarray({})"}
+PROTECTED = {
+    "read-only": "the array is read-only. Pass a writable copy",
+    "immutable": "a JAX array on the CPU cannot be changed. Pass a copy made with np.array(...)",
+    "grad": "the tensor requires grad, and autograd would not see the write. Use .detach() or torch.no_grad()",
+}
+
+
+def check_arguments(name: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> list[Argument]:
+    if len(values) != len(parameters):
+        missing = ", ".join(parameter.name for parameter in parameters[len(values) :])
+        packed = len(values) == 1 and isinstance(values[0], tuple)
+        hint = " Pass them one by one, not as a tuple." if packed else f" Missing: {missing}." * bool(missing)
+        raise LaunchError(
+            f"{name} takes {len(parameters)} argument{'s' * (len(parameters) != 1)}, and got {len(values)}.{hint}\n"
+            f"    {show_signature(name, parameters)}"
+        )
+    arguments = []
+    for position, (parameter, value) in enumerate(zip(parameters, values, strict=True), 1):
+        try:
+            arguments.append(_check(parameter, value))
+        except LaunchError as error:
+            raise LaunchError(
+                f"Argument {position} of {name}, {parameter}, {error}\n    {show_signature(name, parameters)}"
+            ) from None
+    return arguments
+
+
+def _check(parameter: Parameter, value: Any) -> Argument:
+    convert = functools.partial(pack_scalar, parameter)
+    try:
+        array = describe(value)
+    except LaunchError as error:
+        raise LaunchError(f"cannot be used: {error}") from None
+    if array is None:
+        return Argument(value, convert, convert(value), struct_code(parameter, value))
+    if not parameter.takes_array:
+        if parameter.kind in (Kind.STRUCT, Kind.BYTES) and isinstance(value, np.ndarray) and not value.shape:
+            return Argument(value, convert, convert(value[()]))
+        fix = (
+            "Pass its one element, with .item()."
+            if array.size == array.itemsize
+            else "Are the arguments in the right order?"
+        )
+        if array.dtype and array.dtype.names:
+            fix = "Pass one element of it, such as a[0]."
+        raise LaunchError(f"takes a single value, not an array of {array.element} with shape {array.shape}. {fix}")
+    _check_layout(parameter, array)
+    _check_element(parameter, array)
+    alignment = parameter.element.align if parameter.typed and parameter.element else 1
+    alignment = max(alignment, array.dtype.alignment if array.dtype else array.itemsize)
+    if not array.on_host and array.address % alignment:
+        raise LaunchError(
+            f"must be aligned to {alignment} bytes, but this view starts {array.address % alignment} bytes past that. "
+            "Slice at a multiple of the alignment, or pass a copy."
+        )
+    written = parameter.usage.written
+    may_write = written is not Written.NEVER
+    # A host array is compared after the run, so there a doubt need not be a refusal.
+    doubtful = written is Written.MAYBE and not array.on_host and not parameter.const
+    if array.protection and (written is Written.SURELY or doubtful):
+        raise LaunchError(f"{'may be' if doubtful else 'is'} written by the kernel, but {PROTECTED[array.protection]}.")
+    return Argument(value, convert, array=array, alignment=alignment, may_write=may_write)
+
+
+def _check_layout(parameter: Parameter, array: ArrayView) -> None:
+    if family(array.element) not in _FAMILIES or (array.dtype and array.dtype.hasobject):
+        raise LaunchError(f"needs an array of numbers, not of {array.element}. Convert it with .astype(...).")
+    if isinstance(array.owner, np.ndarray) and hasattr(array.owner, "filled"):
+        raise LaunchError("cannot take a masked array, since the kernel would ignore the mask. Pass .filled(...).")
+    if array.dtype and not array.dtype.isnative:
+        raise LaunchError(f"got a big-endian array. Convert it with .astype({parameter.name}.dtype.newbyteorder('=')).")
+    if not array.contiguous:
+        fix = _CONTIGUOUS.get(array.library, "cupy.ascontiguousarray({})").format(parameter.name)
+        raise LaunchError(
+            "needs an array that is contiguous in C order, and this one is transposed, strided or reversed. "
+            f"Make a copy with {fix}, pass that, and read any results from the copy."
+        )
+
+
+def _check_element(parameter: Parameter, array: ArrayView) -> None:
+    element = parameter.element if parameter.kind is Kind.POINTER else None
+    if element and element.name:
+        if not _matches(element, array):
+            raise LaunchError(
+                f"needs an array of {element.name}, not {_show(array)}. {_astype(parameter, array, element.name)}"
+            )
+    elif element and element.size and array.dtype and array.dtype.names:
+        if array.itemsize != element.size:
+            raise LaunchError(
+                f"points to structs of {element.size} bytes, but this array's have {array.itemsize}. "
+                "Check the fields, and build the dtype with align=True."
+            )
+    elif (element or not parameter.typed) and (accesses := parameter.usage.accesses):
+        kind = family(array.element)
+        if kind in ("float", "bfloat", "complex") and all(access in ("f32", "f64") for access in accesses):
+            widths = sorted(type_size(access) or 0 for access in accesses)
+            if array.itemsize // (2 if kind == "complex" else 1) not in widths:
+                wanted = f"float{8 * widths[0]}"
+                raise LaunchError(
+                    f"is only accessed as {wanted} (.f{8 * widths[0]}), but the array holds {array.element}. "
+                    + _astype(parameter, array, wanted)
+                )
+
+
+def _matches(element: Element, array: ArrayView) -> bool:
+    assert element.name
+    if array.dtype and array.dtype.names:
+        fields = [array.dtype[name].base for name in array.dtype.names]
+        return array.itemsize == element.size and all(_same(element.name, field.name) for field in fields)
+    if family(array.element) == "complex":
+        return element.lanes % 2 == 0 and element.name == f"float{4 * array.itemsize}"
+    return _same(element.name, array.element)
+
+
+def _same(wanted: str, given: str) -> bool:
+    """Signedness does not count. A type that NumPy lacks may come as unsigned integers that hold its bits."""
+    if wanted == given or bytes_of(wanted) != bytes_of(given):
+        return wanted == given or (bytes_of(wanted) == 16 and given in ("int64", "uint64"))
+    if wanted == "bfloat16" or wanted.startswith("float8"):
+        return given.startswith("uint")
+    return family(wanted) in ("int", "bool") and family(given) in ("int", "bool")
+
+
+def _show(array: ArrayView) -> str:
+    return str(array.dtype) if array.dtype and array.dtype.names else array.element
+
+
+def _astype(parameter: Parameter, array: ArrayView, wanted: str) -> str:
+    module = "ml_dtypes" if wanted == "bfloat16" or wanted.startswith("float8") else "np"
+    call = f"to(torch.{wanted})" if array.library == "torch" else f"astype({module}.{wanted})"
+    view = f" For its raw bytes, use .view(np.{wanted})." * (wanted in ("int8", "uint8"))
+    return f"Convert it first, with {parameter.name}.{call}.{view}"

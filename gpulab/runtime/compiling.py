@@ -1,0 +1,162 @@
+"""The ways to make a module, and to choose where it runs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from gpulab.backends import selection
+from gpulab.errors import BackendError, CompileError, UnknownNameError, UnsupportedError
+from gpulab.runtime import registry
+from gpulab.runtime.contents import Contents
+from gpulab.runtime.module import Module
+from gpulab.runtime.plan import forget_plans
+from gpulab.runtime.source import LANGUAGES, Source, from_binary, from_text, read_path
+from gpulab.text import blank_comments, clean
+from gpulab.toolchain import cubin, fatbin
+from gpulab.toolchain.declarations import first_function
+from gpulab.toolchain.options import as_words, merge_options, sort_options
+
+Links = Module | str | Iterable[Module | str]
+_SUFFIXES = {".ptx": "ptx", ".cu": "cuda", ".cuh": "cuda", ".cubin": "cubin", ".fatbin": "fatbin"}
+
+
+def use(backend: str | int) -> None:
+    """Choose where kernels run: `"auto"`, `"gpu"` or a device number. A kernel loads there on its next launch."""
+    selection.select(backend)
+    forget_plans()
+
+
+def compile_ptx(
+    text: str,
+    name: str | None = None,
+    options: str | Iterable[str] = (),
+    link: Links = (),
+    arch: str | None = None,
+) -> Module:
+    """Compile and load PTX. The header (`.version`, `.target`, `.address_size`) may be left out.
+
+    `options` are the assembler's, such as `-maxrregcount=32`. `link` gives modules, or their names, whose
+    device functions this one calls. A module with a `name` stays loaded until another takes the name.
+    """
+    return create(from_text("ptx", text, options, arch, resolve_links(link)), name)
+
+
+def compile_cuda(
+    text: str,
+    name: str | None = None,
+    options: str | Iterable[str] = (),
+    link: Links = (),
+    arch: str | None = None,
+) -> Module:
+    """Compile and load CUDA C++. `options` are spelled as for nvcc; the rest is as for `compile_ptx`."""
+    return create(from_text("cuda", text, options, arch, resolve_links(link)), name)
+
+
+def load(
+    path_or_bytes: str | os.PathLike[str] | bytes, name: str | None = None, options: str | Iterable[str] = ()
+) -> Module:
+    """Load PTX, CUDA C++, a cubin or a fatbin, from a file or from its bytes."""
+    return create(read_source(path_or_bytes, options), name)
+
+
+def read_source(given: object, options: str | Iterable[str], arch: str | None = None, link: Links = ()) -> Source:
+    home, claimed, label = None, None, "The data"
+    if isinstance(given, bytes | bytearray | memoryview):
+        data = bytes(given)
+    elif isinstance(given, str | os.PathLike):
+        path = Path(os.path.expanduser(given))
+        data, home, claimed = read_path(path), str(path.absolute().parent), _SUFFIXES.get(path.suffix.lower())
+        label = path.name
+    else:
+        raise CompileError(f"load takes a path or bytes, not {type(given).__name__}.")
+    links = resolve_links(link)
+    if not data.strip():
+        raise CompileError(f"{label} is empty. Give PTX, CUDA C++, a cubin or a fatbin.")
+    if data.startswith((cubin.MAGIC, fatbin.MAGIC)):
+        return from_binary("cubin" if data.startswith(cubin.MAGIC) else "fatbin", data, options, arch, bool(links))
+    if claimed in ("cubin", "fatbin"):
+        raise CompileError(f"{label} is not a {claimed}: it does not start as one. Build it with nvcc -{claimed}.")
+    text = clean(data)
+    return from_text(claimed or ("ptx" if _looks_like_ptx(text) else "cuda"), text, options, arch, links, home)
+
+
+def _looks_like_ptx(text: str) -> bool:
+    code = blank_comments(text, literals=True)
+    return bool(re.search(r"(?<!\S)\.(?:version|entry|func)\b", code)) and not re.search(r"__(global|device)__", code)
+
+
+def resolve_links(link: Links) -> tuple[tuple[str, Source], ...]:
+    links = []
+    for given in link if isinstance(link, Iterable) and not isinstance(link, Module | str) else [link]:
+        try:
+            module = registry.find(given) if isinstance(given, str) else given
+        except UnknownNameError as error:
+            raise CompileError(f"Cannot link: {error}") from None
+        if not isinstance(module, Module):
+            raise CompileError(f"link takes modules or their names, not {type(module).__name__}.")
+        name, source = module._contents.name, module._contents.source
+        if source.binary:
+            raise CompileError(f"Cannot link {name}: it is a {LANGUAGES[source.language]}. Load its source instead.")
+        links.append((name, source))
+    return tuple(links)
+
+
+def create(source: Source, name: str | None, keep: bool = False, checks: bool = True) -> Module:
+    """Build, load and register. If any step fails, the registry stays as it was."""
+    if name is not None and not (isinstance(name, str) and name):
+        raise CompileError(f"A module's name must be a string, not {name!r}. Pass options as options=[...].")
+    contents = Contents(source, name or "")
+    try:
+        first = contents.first
+    except CompileError as error:
+        error.args = (f"{error}\n{_hint(source, error)}".rstrip(),)
+        raise
+    contents.name = name or _default_name(contents)
+    if backend := selection.available():
+        try:
+            backend.check_runs(first.program)
+        except (BackendError, UnsupportedError):
+            pass  # It can still be read and linked. Its summary gives the reason, and so would a launch.
+        else:
+            contents.residence(first)
+    module = Module(contents, checks)
+    registry.add(module, keep or name is not None)
+    return module
+
+
+def _hint(source: Source, error: CompileError) -> str:
+    if source.language == "cuda" and _looks_like_ptx(source.text):
+        return "This looks like PTX: use %%ptx or compile_ptx."
+    if source.language == "ptx" and "__global__" in source.text:
+        return "This looks like CUDA C++: use %%cuda or compile_cuda."
+    if source.links and "is undefined" in str(error):
+        return "Declare what you use from a linked module, as in: __device__ float twice(float);"
+    return ""
+
+
+def _default_name(contents: Contents) -> str:
+    first, source = contents.first, contents.source
+    functions = [f.name for f in first.program.tree.functions] if first.program.tree else []
+    names = [
+        *(entry.base for entry in first.entries),
+        *first.templates,
+        *([first_function(source.text)] if source.language == "cuda" else functions),
+        *contents.variables,
+    ]
+    return next(filter(None, names), "module")
+
+
+def recompile(module: Module, options: str | Iterable[str]) -> Module:
+    old, added = module._contents.source, as_words(options)
+    words, arch = merge_options(old.options, added), sort_options(added, cuda=True).arch or old.arch
+    if old.binary:
+        source = from_binary(old.language, old.binary, words, arch, linked=False)
+    elif all(os.path.exists(path) for path, _ in old.includes.headers):
+        source = from_text(old.language, old.text, words, arch, old.links, old.home, old.first_line)
+    else:  # As on a worker, which has only the copies of the headers that came in the pickle.
+        source = replace(old, options=words, arch=arch)
+    return create(source, None, checks=module._checks)

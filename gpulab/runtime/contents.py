@@ -1,0 +1,165 @@
+"""What a module holds: its builds, the kernels in them, and its place on each back end.
+
+Nothing here refers back to a Module or a Kernel, so a module is freed as soon as the last of those goes.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpulab.backends import selection
+from gpulab.backends.protocol import Backend
+from gpulab.errors import LaunchError, UnknownNameError, UnsupportedError, list_choices
+from gpulab.runtime.build import Build, build
+from gpulab.runtime.entry import Entry
+from gpulab.runtime.plan import Plan, forget_plans
+from gpulab.runtime.residence import Residence
+from gpulab.runtime.source import Source
+from gpulab.runtime.variable import Variable
+
+
+class Found(NamedTuple):
+    build: Build
+    entry: Entry
+
+
+def _squeeze(name: str) -> str:
+    return re.sub(r"\s+", "", name.replace("unsigned int", "unsigned"))
+
+
+def _tails(name: str) -> list[str]:
+    """`a::b::k<c::d>`, `b::k<c::d>` and `k<c::d>`."""
+    scopes = re.match(r"(?:\w+::)*", name)
+    assert scopes
+    return [name, *(name[mark.end() :] for mark in re.finditer("::", scopes[0]))]
+
+
+class _Catalog:
+    """The builds for one architecture."""
+
+    def __init__(self, first: Build) -> None:
+        self.first = first
+        self.builds: list[Build] = []
+        self.kernels: dict[str, Found] = {}
+        self.spellings: dict[str, list[Found]] = {}
+        self.add(first)
+
+    def add(self, built: Build) -> None:
+        self.builds.append(built)
+        for entry in built.entries:
+            self.kernels[entry.name] = found = Found(built, entry)
+            plain = entry.plain_name
+            for name in {entry.symbol, *_tails(plain), *_tails(plain + entry.parameter_types)}:
+                self.spellings.setdefault(_squeeze(name), []).append(found)
+
+
+class Contents:
+    def __init__(self, source: Source, name: str, values: Mapping[str, bytes] | None = None) -> None:
+        self.source = source
+        self.name = name
+        self.values = values or {}
+        """What the variables start as, where that is not their initializer."""
+        self.unloaded = False
+        self.plans: dict[object, Plan] = {}
+        self.lock = threading.RLock()
+        self._catalogs: dict[str | None, _Catalog] = {}
+        self._residences: dict[Backend, Residence] = {}
+
+    def _catalog(self) -> _Catalog:
+        backend = selection.available()
+        arch = backend.arch if backend else None
+        with self.lock:
+            if arch not in self._catalogs:
+                self._catalogs[arch] = _Catalog(build(self.source, arch))
+            return self._catalogs[arch]
+
+    @property
+    def first(self) -> Build:
+        return self._catalog().first
+
+    @property
+    def kernels(self) -> dict[str, Found]:
+        with self.lock:
+            return dict(self._catalog().kernels)
+
+    @property
+    def variables(self) -> dict[str, tuple[Build, Variable]]:
+        found: dict[str, tuple[Build, Variable]] = {}
+        for built in list(self._catalog().builds):
+            for name, variable in built.variables.items():
+                if variable.listed:
+                    found.setdefault(name, (built, variable))
+        return found
+
+    def template(self, name: str) -> str | None:
+        """The full name of the kernel template that `name` stands for."""
+        matches = [template for template in self.first.templates if name in _tails(template)]
+        return name if name in matches else matches[0] if len(matches) == 1 else None
+
+    def candidates(self, name: str) -> list[Found]:
+        """The compiled kernels that go by this name. One written for a template is compiled now."""
+        with self.lock:
+            catalog = self._catalog()
+            if name in catalog.kernels:
+                return [catalog.kernels[name]]
+            if "<" in name and _squeeze(name) not in catalog.spellings and self.source.language == "cuda":
+                catalog.spellings[_squeeze(name)] = [self._instantiate(catalog, name)]
+            spelled = catalog.spellings.get(_squeeze(name))
+            # Instances that were asked for by name do not change what the bare name means.
+            return spelled or [Found(catalog.first, e) for e in catalog.first.entries if name in _tails(e.base)]
+
+    def _instantiate(self, catalog: _Catalog, name: str) -> Found:
+        base, bracket, arguments = " ".join(name.split()).partition("<")
+        backend = selection.available()
+        expression = (self.template(base.strip()) or base) + bracket + arguments
+        built = build(self.source, backend.arch if backend else None, expression)
+        if not built.entries:
+            raise UnknownNameError(f"{name} is not a kernel. Only a __global__ function can be launched.")
+        if built.program.tree is None and any(variable.listed for variable in built.variables.values()):
+            raise UnsupportedError(
+                f"gpulab cannot read the PTX of {name}, so it could not share this module's variables. "
+                "Instantiate it in the source, with: template __global__ void ...;"
+            )
+        known = catalog.spellings.get(built.entries[0].symbol)
+        if not known:
+            catalog.add(built)
+        return known[0] if known else Found(built, built.entries[0])
+
+    def find(self, name: str) -> Found:
+        found = self.candidates(name)
+        if len(found) == 1:
+            return found[0]
+        names = [f.entry.name for f in found] or [*self.kernels, *self.first.templates]
+        problem = "several kernels" if found else "no kernel"
+        raise UnknownNameError(f"{self.name} has {problem} named {name}. {list_choices('' if found else name, names)}")
+
+    def residence(self, built: Build) -> Residence:
+        """This module on the current back end, with `built` loaded."""
+        self.refuse_if_unloaded()
+        backend = selection.current()
+        with self.lock:
+            residence = self._residences.setdefault(backend, Residence(backend, self.values))
+            residence.image(self.first)
+            residence.image(built)
+            return residence
+
+    def loaded(self) -> Residence | None:
+        backend = selection.available()
+        residence = self._residences.get(backend) if backend else None
+        return residence if residence and residence.images else None
+
+    def refuse_if_unloaded(self) -> None:
+        if self.unloaded:
+            raise LaunchError(f"The module {self.name} has been unloaded. Run its cell again, or call recompile().")
+
+    def unload(self) -> None:
+        with self.lock:
+            self.unloaded = True
+            backends = list(self._residences)
+            self._residences.clear()
+            forget_plans(self)
+        for backend in backends:
+            backend.release_unused()

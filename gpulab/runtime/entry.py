@@ -1,0 +1,168 @@
+"""What is known about each kernel of a build, gathered from its C++, its PTX and its cubin."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from gpulab.ptx.provenance import trace_parameters
+from gpulab.ptx.symbols import SymbolGraph
+from gpulab.ptx.tree import Function, Instruction, Tree, integer, walk
+from gpulab.runtime import signature
+from gpulab.runtime.signature import Kind, Parameter
+from gpulab.toolchain.cubin import Cubin, CubinKernel
+from gpulab.toolchain.mangling import Symbol, demangle
+from gpulab.toolchain.nvrtc import Described, Translation
+
+NO_GUARDS = "Memory accesses are not checked: an index out of range can go unnoticed, or lose the GPU context."
+
+
+@dataclass(frozen=True)
+class Entry:
+    symbol: str
+    name: str
+    """Unique in its module: `saxpy`, `ns::sum<float, 256>`, or `scale(float*, int)` for an overload."""
+    base: str
+    """The name with no template arguments or parameters."""
+    parameters: tuple[Parameter, ...]
+    registers: int | None = None
+    spill_bytes: int | None = None
+    max_threads: int | None = None
+    required_block: tuple[int, ...] | None = None
+    required_cluster: tuple[int, ...] | None = None
+    needs_cluster: bool = False
+    synchronizes_grid: bool = False
+    unchecked: tuple[str, ...] = ()
+
+    @property
+    def parameter_types(self) -> str:
+        return f"({', '.join(parameter.type for parameter in self.parameters)})"
+
+    @property
+    def plain_name(self) -> str:
+        """The name, less the parameter types that tell overloads apart."""
+        return self.name.removesuffix(self.parameter_types)
+
+
+def read_entries(
+    tree: Tree | None,
+    cubin: Cubin | None,
+    translation: Translation | None,
+    spills: dict[str, int],
+    generated: bool,
+    caveats: Sequence[str],
+) -> list[Entry]:
+    functions = {f.name: f for f in tree.functions if f.kind == "entry"} if tree else {}
+    machine = cubin.kernels if cubin else {}
+    graph = SymbolGraph(tree) if tree else None
+    names = {symbol: demangle(symbol) for symbol in (functions if tree else sorted(machine))}
+    overloads = Counter(map(str, names.values()))
+    entries = []
+    for symbol, name in names.items():
+        function, kernel = functions.get(symbol), machine.get(symbol)
+        parameters = _parameters(symbol, name, function, kernel, translation, generated)
+        reached = graph.reachable([symbol]) if graph else {symbol}
+        entry = Entry(
+            symbol,
+            str(name),
+            name.name,
+            parameters,
+            kernel.registers if kernel else None,
+            sum(spills.get(callee, 0) for callee in reached) if symbol in spills else None,
+            synchronizes_grid=tree is not None and _synchronizes_grid(tree, reached),
+            unchecked=(*caveats, *_unchecked_parameters(parameters), NO_GUARDS),
+        )
+        if overloads[entry.name] > 1:
+            entry = replace(entry, name=entry.name + entry.parameter_types)
+        entries.append(_with_demands(entry, function, kernel))
+    return entries
+
+
+def _synchronizes_grid(tree: Tree, reached: set[str]) -> bool:
+    """grid.sync() finds its counter through two special registers, and traps where they are zero."""
+    if not {"%envreg1", "%envreg2"} <= reached:
+        return False
+    bodies = [function.body for function in tree.functions if function.name in reached]
+    return {"trap", "atom"} <= {s.opcode for body in bodies for s, _ in walk(body) if isinstance(s, Instruction)}
+
+
+def _with_demands(entry: Entry, function: Function | None, kernel: CubinKernel | None) -> Entry:
+    directives = {d.name: d.tokens for d in function.directives} if function else {}
+
+    def triple(name: str) -> tuple[int, ...] | None:
+        lengths = [integer(token) or 1 for token in directives.get(name, ()) if token != ","]
+        return (*lengths, 1, 1)[:3] if lengths else None
+
+    most = kernel.max_block if kernel else triple("maxntid")
+    return replace(
+        entry,
+        max_threads=math.prod(most) if most else None,
+        required_block=kernel.required_block if kernel else triple("reqntid"),
+        required_cluster=kernel.required_cluster if kernel else triple("reqnctapercluster"),
+        needs_cluster=kernel.needs_cluster if kernel else "explicitcluster" in directives,
+    )
+
+
+def _parameters(
+    symbol: str,
+    name: Symbol,
+    function: Function | None,
+    kernel: CubinKernel | None,
+    translation: Translation | None,
+    generated: bool,
+) -> tuple[Parameter, ...]:
+    declared = function.parameters if function else ()
+    sizes = kernel.parameter_sizes if kernel else tuple(parameter.size or 8 for parameter in declared)
+    types = translation.types.get(str(name)) if translation else None
+    if translation and translation.instance == symbol:
+        types = translation.instance_types
+    if types is None and name.parameters is not None:
+        types = tuple(map(Described, name.parameters))
+    if types is not None and len(types) != len(sizes):
+        types = None
+    names = _source_names(name, len(sizes), translation)
+    if function and len(declared) == len(sizes):
+        parameters = [
+            signature.from_ptx(given or _short(p.name, symbol, index), p, size, usage, generated)
+            for index, (given, p, size, usage) in enumerate(
+                zip(names, declared, sizes, trace_parameters(function), strict=True), 1
+            )
+        ]
+    else:
+        parameters = [signature.from_size(names[i] or f"arg{i + 1}", size) for i, size in enumerate(sizes)]
+    for index, described in enumerate(types or ()):
+        aggregate = bool(declared[index].dimensions) if index < len(declared) else None
+        parameters[index] = signature.with_cpp_type(parameters[index], described, aggregate)
+    return tuple(parameters)
+
+
+def _short(name: str, symbol: str, position: int) -> str:
+    return f"arg{position}" if re.fullmatch(rf"{re.escape(symbol)}_param_\d+", name) else name
+
+
+def _source_names(name: Symbol, count: int, translation: Translation | None) -> tuple[str, ...]:
+    """Parameter names from the source. Overloads may disagree; a name is used only where they do not."""
+    declarations = translation.declarations if translation else ()
+    candidates = [
+        d.parameters
+        for d in declarations
+        if d.parameters is not None and len(d.parameters) == count and name.name in (d.name, d.name.rpartition("::")[2])
+    ]
+    columns = [{names[index] for names in candidates} for index in range(count)]
+    return tuple(column.pop() if len(column) == 1 else "" for column in columns)
+
+
+def _unchecked_parameters(parameters: Sequence[Parameter]) -> list[str]:
+    sized = [p.name for p in parameters if p.kind is Kind.BYTES]
+    untyped = [p.name for p in parameters if p.kind is Kind.POINTER and not p.typed and not _only_floats(p)]
+    return [
+        *([f"Only the size of {', '.join(sized)} is known, not the type."] if sized else []),
+        *([f"The element type of {', '.join(untyped)} is not checked: PTX has no pointer types."] if untyped else []),
+    ]
+
+
+def _only_floats(parameter: Parameter) -> bool:
+    return parameter.usage.accesses is not None and parameter.usage.accesses <= {"f32", "f64"}

@@ -1,0 +1,148 @@
+"""A kernel: what it takes, what it uses, and the ways to give it a shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, overload
+
+from gpulab.backends.protocol import Shape
+from gpulab.display.report import Report, Reported
+from gpulab.errors import LaunchError
+from gpulab.runtime import summary
+from gpulab.runtime.contents import Found
+from gpulab.runtime.entry import Entry
+from gpulab.runtime.launch import Launch
+from gpulab.runtime.plan import Plan
+from gpulab.runtime.shape import check_shape, dimensions, make_shape
+from gpulab.runtime.signature import show_signature
+
+if TYPE_CHECKING:
+    from gpulab.runtime.module import Module
+
+Dimensions: TypeAlias = int | Sequence[int]
+_MAX_PLANS = 256
+
+
+class Kernel(Reported):
+    """Made by `module[name]`. Launch it with `kernel[grid, block](*arguments)`.
+
+    The name of an overloaded kernel stands for all its versions, and the arguments pick one. The name of a
+    template takes its arguments as a string: `reduce["float, 256"]`.
+    """
+
+    def __init__(self, module: Module, name: str) -> None:
+        self._module = module
+        self._contents = module._contents
+        self._name = name
+
+    def _candidates(self) -> list[Found]:
+        found = self._contents.candidates(self._name)
+        if not found and self._contents.template(self._name):
+            short = self._name.rpartition("::")[2]
+            raise LaunchError(
+                f'{self._name} is a template. Give its arguments first: {short}["float, 256"][grid, block](...), '
+                f'or module["{self._name}<float, 256>"].'
+            )
+        return found or [self._contents.find(self._name)]
+
+    @property
+    def _entry(self) -> Entry:
+        self._candidates()
+        return self._contents.find(self._name).entry
+
+    @property
+    def signature(self) -> str:
+        """The name and parameters, as in `saxpy(float a, const float* x, float* y, int n)`."""
+        entries = [found.entry for found in self._candidates()]
+        return "\n".join(show_signature(entry.plain_name, entry.parameters) for entry in entries)
+
+    @property
+    def registers(self) -> int | None:
+        """Registers a thread, or None where NVIDIA's assembler is not installed."""
+        return self._entry.registers
+
+    @property
+    def spill_bytes(self) -> int | None:
+        """Bytes of registers spilled to local memory, or None for a cubin, which does not record them."""
+        return self._entry.spill_bytes
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        """What gpulab cannot check in this kernel, with the reasons."""
+        return tuple(dict.fromkeys(reason for found in self._candidates() for reason in found.entry.unchecked))
+
+    @property
+    def raw(self) -> Any:
+        """The same loaded kernel as a `cupy.RawKernel`, which checks nothing."""
+        entry, built = self._entry, self._contents.find(self._name).build
+        return self._contents.residence(built).images[built].function(entry.symbol, entry.name).raw()
+
+    def configure(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        shared: int = 0,
+        stream: object = None,
+        cluster: Dimensions | None = None,
+        cooperative: bool = False,
+    ) -> Launch:
+        """Give the kernel a shape. `shared` is in bytes; `stream` is a CuPy or PyTorch stream."""
+        return self._launch(make_shape(grid, block, shared, cluster, cooperative), stream)
+
+    def forall(self, n: Dimensions, block: Dimensions = 256) -> Launch:
+        """Enough blocks for `n` threads. With none to run, the launch only checks its arguments."""
+        counts, shape = dimensions(n, "n"), make_shape(1, block, 0, None, False)
+        if min(counts) < 0:
+            raise LaunchError(f"n is {n}. It is a number of threads, 0 or more.")
+        x, y, z = (-(-count // size) for count, size in zip(counts, shape.block, strict=True))
+        return self.configure((x, y, z), block) if x * y * z else self._launch(shape._replace(grid=(x, y, z)), None)
+
+    @overload
+    def __getitem__(self, key: str) -> Kernel: ...
+    @overload
+    def __getitem__(self, key: tuple[Dimensions, Dimensions]) -> Launch: ...
+    def __getitem__(self, key: Any) -> Launch | Kernel:
+        if isinstance(key, str) and self._contents.template(self._name):
+            return self._module[f"{self._name}<{key}>"]
+        if not (isinstance(key, tuple) and len(key) == 2):
+            raise LaunchError(
+                f"Write {self._name}[grid, block], each an integer or a tuple. "
+                "For shared memory or a stream, use configure(grid, block, shared=..., stream=...)."
+            )
+        grid, block = key
+        if type(grid) is not int or type(block) is not int:  # 4.0 and True would find the plans for 4 and 1.
+            return self.configure(grid, block)
+        plan = self._contents.plans.get((self._name, grid, block))
+        if plan is None:
+            plan = self._contents.plans[self._name, grid, block] = self.configure(grid, block)._plan
+        return Launch(self, plan, None, self._module._checks)
+
+    def _launch(self, shape: Shape, stream: object) -> Launch:
+        if isinstance(stream, int | float | str):
+            raise LaunchError(f"stream must be a CuPy or PyTorch stream, such as cupy.cuda.Stream(), not {stream!r}.")
+        plans, key = self._contents.plans, (self._name, shape)
+        plan = plans.get(key) if stream is None else None
+        if plan is None:
+            candidates = self._candidates()
+            if len(candidates) == 1:
+                check_shape(shape, candidates[0].entry)
+            plan = Plan(shape, self._contents)
+            if len(plans) >= _MAX_PLANS:
+                plans.clear()
+            if stream is None:
+                plans[key] = plan
+        return Launch(self, plan, stream, self._module._checks)
+
+    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+        del arguments, keywords
+        raise LaunchError(
+            f"A kernel needs a shape first: {self._name}[grid, block](...) or {self._name}.forall(n)(...)."
+        )
+
+    def _report(self) -> Report:
+        return summary.kernel_report(self._contents, self._name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpulab.runtime.pickling import restore_kernel
+
+        return restore_kernel, (self._module, self._name)

@@ -1,0 +1,100 @@
+"""A module: compiled code, its kernels and its variables."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from gpulab.display.report import Report, Reported
+from gpulab.errors import UnknownNameError
+from gpulab.runtime import registry, summary
+from gpulab.runtime.contents import Contents
+from gpulab.runtime.globals import Globals, device_array
+from gpulab.runtime.kernel import Kernel
+
+
+class Module(Reported):
+    """Made by `compile_ptx`, `compile_cuda` or `load`. `module[name]` is a kernel."""
+
+    def __init__(self, contents: Contents, checks: bool = True) -> None:
+        self._contents = contents
+        self._checks = checks
+        self._kernels: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
+
+    @property
+    def kernels(self) -> Mapping[str, Kernel]:
+        """The compiled kernels, by source name."""
+        return MappingProxyType({name: self._kernel(name) for name in self._contents.kernels})
+
+    @property
+    def globals(self) -> Globals:
+        """The `__device__` and `__constant__` variables: a mapping to read from and assign to."""
+        return Globals(self._contents)
+
+    @property
+    def source(self) -> str | None:
+        """The text that was compiled, or None for a cubin or a fatbin."""
+        return None if self._contents.source.binary else self._contents.source.text
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return self._contents.source.options
+
+    @property
+    def ptx(self) -> str | None:
+        """The PTX that was assembled, or None for machine code."""
+        return self._contents.first.ptx
+
+    @property
+    def log(self) -> str:
+        """All that the compiler and the assembler said."""
+        return self._contents.first.log
+
+    def __getitem__(self, name: str) -> Kernel:
+        """A kernel by its source name. A template such as `"reduce<float, 256>"` is compiled on request."""
+        if not isinstance(name, str):
+            raise UnknownNameError(
+                f'A module is indexed by a kernel\'s name, as in module["saxpy"][grid, block], not by {name!r}.'
+            )
+        contents = self._contents
+        found = contents.candidates(name)
+        if len(found) == 1 and not contents.template(name):
+            # An instance keeps the spelling that compiled: its own name may not, as for an enum argument.
+            return self._kernel(found[0].entry.name if found[0].build is contents.first else name)
+        if not contents.template(name) and len({f.entry.base for f in found}) != 1:
+            contents.find(name)  # Raises, and lists the choices.
+        return self._kernel(name)
+
+    def _kernel(self, name: str) -> Kernel:
+        with self._contents.lock:
+            return self._kernels.setdefault(name, Kernel(self, name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._contents.kernels)
+
+    def symbol(self, name: str, dtype: DTypeLike | None = None) -> Any:
+        """The variable itself, as a device array. Writing to the array writes to the variable."""
+        return device_array(self._contents, name, dtype)
+
+    def recompile(self, options: str | Iterable[str] | None = None) -> Module:
+        """A new module from the same source, with `options` added. A later `-D` replaces an earlier one."""
+        from gpulab.runtime.compiling import recompile
+
+        return recompile(self, options or ())
+
+    def unload(self) -> None:
+        """Free the code and the variables. The kernels can no longer be launched."""
+        registry.forget(self)
+        self._contents.unload()
+
+    def _report(self) -> Report:
+        return summary.module_report(self._contents)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpulab.runtime.pickling import reduce_module
+
+        return reduce_module(self)

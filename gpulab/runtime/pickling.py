@@ -1,0 +1,100 @@
+"""The stored form of modules, kernels and launches.
+
+Pickles name the `restore_*` functions, so those keep their names and their place. The state is plain
+built-in data with a version; a new layout gets a new version, and the old ones stay readable.
+
+Version 1 of a module: its name, whether launches are checked, its variables' values, and its source (the
+text or binary, local headers, options, architecture and linked sources). Machine code built from text is not
+stored: the reader builds for its own GPU, on first use.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpulab.backends.protocol import Shape
+from gpulab.errors import LaunchError, UnsupportedError
+from gpulab.runtime import registry
+from gpulab.runtime.contents import Contents
+from gpulab.runtime.kernel import Kernel
+from gpulab.runtime.launch import Launch
+from gpulab.runtime.module import Module
+from gpulab.runtime.plan import Plan
+from gpulab.runtime.source import Source
+from gpulab.toolchain.includes import Includes
+
+VERSION = 1
+
+
+def reduce_module(module: Module) -> tuple[Any, ...]:
+    contents = module._contents
+    values = dict(contents.values)
+    residence = contents.loaded()
+    if residence and residence.backend.usable:
+        for name, home in residence.homes.items():
+            if not (home.variable.holds_address or home.variable.const) and home.variable.listed:
+                values[name] = residence.read(name).tobytes()
+    state = {
+        "version": VERSION,
+        "name": contents.name,
+        "checks": module._checks,
+        "values": values,
+        "source": _store_source(contents.source),
+    }
+    return restore_module, (state,)
+
+
+def _store_source(source: Source) -> dict[str, Any]:
+    return {
+        "language": source.language,
+        "text": source.text,
+        "prepared": source.includes.text,
+        "headers": source.includes.headers,
+        "complete": source.includes.complete,
+        "binary": source.binary,
+        "options": source.options,
+        "arch": source.arch,
+        "links": tuple((name, _store_source(library)) for name, library in source.links),
+        "home": source.home,
+        "first_line": source.first_line,
+    }
+
+
+def _restore_source(state: dict[str, Any]) -> Source:
+    return Source(
+        state["language"],
+        state["text"],
+        Includes(state["prepared"], state["headers"], state["complete"]),
+        state["binary"],
+        state["options"],
+        state["arch"],
+        tuple((name, _restore_source(library)) for name, library in state["links"]),
+        state["home"],
+        state["first_line"],
+    )
+
+
+def restore_module(state: dict[str, Any]) -> Module:
+    """Neither compiles nor touches a GPU: a scheduler that has none unpickles tasks too."""
+    if state["version"] > VERSION:
+        raise UnsupportedError(
+            f"This module was pickled in format {state['version']} by a newer gpulab; this one reads up to "
+            f"{VERSION}. Upgrade gpulab here."
+        )
+    module = Module(Contents(_restore_source(state["source"]), state["name"], state["values"]), state["checks"])
+    registry.add(module, keep=False)
+    return module
+
+
+def restore_kernel(module: Module, name: str) -> Kernel:
+    return module._kernel(name)
+
+
+def reduce_launch(kernel: Kernel, shape: Shape, stream: object) -> tuple[Any, ...]:
+    if stream is not None:
+        raise LaunchError("A launch with a stream cannot be pickled. Send the kernel, and configure it on the worker.")
+    return restore_launch, (kernel, shape.grid, shape.block, shape.shared, shape.cluster, shape.cooperative)
+
+
+def restore_launch(kernel: Kernel, *shape: Any) -> Launch:
+    return Launch(kernel, Plan(Shape(*shape), kernel._contents), None, kernel._module._checks)

@@ -1,0 +1,94 @@
+"""The modules of this process. A named one stays until it is replaced; the rest, while they are held."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gpulab.display.report import Note, Report, Reported, Table
+from gpulab.errors import UnknownNameError, list_choices
+from gpulab.runtime import summary
+from gpulab.runtime.source import LANGUAGES
+
+if TYPE_CHECKING:
+    from gpulab.runtime.module import Module
+
+_lock = threading.RLock()
+_named: dict[str, Module] = {}
+_all: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
+_serial = itertools.count()
+_replaced: weakref.WeakSet[Module] = weakref.WeakSet()
+
+
+def add(module: Module, keep: bool) -> None:
+    with _lock:
+        _all[next(_serial)] = module
+        if keep:
+            if before := _named.get(module._contents.name):
+                _replaced.add(before)
+            _named[module._contents.name] = module
+
+
+def forget(module: Module) -> None:
+    with _lock:
+        if _named.get(module._contents.name) is module:
+            del _named[module._contents.name]
+
+
+def live() -> list[Module]:
+    with _lock:
+        return [module for module in _all.values() if not module._contents.unloaded]
+
+
+def find(name: str) -> Module:
+    """The module that was given this name, or else the newest that goes by it."""
+    with _lock:
+        by_name = {module._contents.name: module for module in live() if module not in _replaced} | _named
+    if name not in by_name:
+        raise UnknownNameError(f"There is no module named {name}. {list_choices(name, by_name)}")
+    return by_name[name]
+
+
+@dataclass(frozen=True)
+class ModuleRecord:
+    name: str
+    language: str
+    kernels: tuple[str, ...]
+    variables: tuple[str, ...]
+    state: str
+
+
+@dataclass(frozen=True, repr=False)
+class Modules(Reported, Sequence[ModuleRecord]):
+    """A snapshot of the modules that are alive, oldest first."""
+
+    _records: tuple[ModuleRecord, ...]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._records[index]
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def _report(self) -> Report:
+        if not self:
+            return Report("No modules", parts=[Note("Compile one with %%ptx, %%cuda or %cuda_load.")])
+        rows = [[r.name, r.language, ", ".join(r.kernels), ", ".join(r.variables), r.state] for r in self._records]
+        table = Table(["Module", "From", "Kernels", "Variables", "State"], rows)
+        return Report(f"{len(self)} module{'s' * (len(self) != 1)}", parts=[table])
+
+
+def modules() -> Modules:
+    """What the context holds."""
+    records = []
+    for module in live():
+        contents = module._contents
+        kernels = (*contents.kernels, *(f"{template}<...>" for template in contents.first.templates))
+        state = summary.place(contents) + ", replaced but still held" * (module in _replaced)
+        language = LANGUAGES[contents.source.language]
+        records.append(ModuleRecord(contents.name, language, kernels, tuple(contents.variables), state))
+    return Modules(tuple(records))

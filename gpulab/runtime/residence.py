@@ -1,0 +1,104 @@
+"""A module as it is loaded on one back end: its images, and where each of its variables lives.
+
+A template instantiated later is an image of its own. A variable's home is the first image that holds it.
+Later images reach `.global` variables through their addresses, and keep copies of `.const` ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends.protocol import Backend, Image, Queue
+from gpulab.errors import LaunchError
+from gpulab.passes.borrow_variables import SLOT_SUFFIX
+from gpulab.runtime.build import Build
+from gpulab.runtime.variable import Variable
+
+
+@dataclass
+class Home:
+    variable: Variable
+    image: Image
+    address: int
+    copies: dict[Build, int] = field(default_factory=dict)
+    exposed: bool = False
+    """The user holds it as a device array, so its copies can go stale at any time."""
+
+
+class Residence:
+    def __init__(self, backend: Backend, initial: Mapping[str, bytes]) -> None:
+        self.backend = backend
+        self.initial = initial
+        self.images: dict[Build, Image] = {}
+        self.homes: dict[str, Home] = {}
+
+    def image(self, build: Build) -> Image:
+        if build not in self.images:
+            image = self.backend.load(build.program, list(self.images.values()))
+            self._settle(build, image)
+            self.images[build] = image
+        return self.images[build]
+
+    def _settle(self, build: Build, image: Image) -> None:
+        homes = dict(self.homes)
+        writes: list[tuple[int, bytes]] = []
+        copies: list[tuple[Home, int]] = []
+        for name, variable in build.variables.items():
+            if variable.internal:
+                continue
+            address = image.address(variable.symbol)
+            if name not in homes:
+                homes[name] = Home(variable, image, address)
+                if len(self.initial.get(name, b"")) == variable.size:
+                    writes.append((address, self.initial[name]))
+            elif variable.space == "const" and not variable.holds_function:
+                copies.append((homes[name], address))
+        for variable in build.borrowed:
+            slot = image.address(variable.symbol + SLOT_SUFFIX)
+            writes.append((slot, homes[variable.name].address.to_bytes(8, "little")))
+        if writes or copies:
+            with self.backend.queue() as queue:
+                _settle_down(queue)
+                for address, data in writes:
+                    queue.upload(address, np.frombuffer(data, np.uint8))
+                for home, address in copies:
+                    queue.copy(address, home.address, home.variable.size)
+                    home.copies[build] = address
+                queue.wait()
+        self.homes = homes
+
+    def stale_copies(self, build: Build) -> list[tuple[int, int, int]]:
+        """The destination, source and size of each copy to make before a launch."""
+        return [
+            (home.copies[build], home.address, home.variable.size)
+            for home in self.homes.values()
+            if home.exposed and build in home.copies
+        ]
+
+    def read(self, name: str) -> NDArray[np.uint8]:
+        home = self.homes[name]
+        data = np.empty(home.variable.size, np.uint8)
+        with self.backend.queue() as queue:
+            _settle_down(queue)
+            queue.download(home.address, data)
+            queue.wait()
+        return data
+
+    def write(self, name: str, data: NDArray[np.uint8]) -> None:
+        home = self.homes[name]
+        with self.backend.queue() as queue:
+            _settle_down(queue)
+            for address in (home.address, *home.copies.values()):
+                queue.upload(address, data)
+            queue.wait()
+
+
+def _settle_down(queue: Queue) -> None:
+    """Wait for launches on every stream, since any of them may use the variable."""
+    if queue.capturing:
+        raise LaunchError("A module's variables cannot be read or set during a graph capture. Do that before it.")
+    queue.wait(everything=True)

@@ -1,0 +1,76 @@
+"""Host arrays on the device for the length of one launch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpulab.backends.arrays import ArrayView, host_bytes
+from gpulab.backends.protocol import Argument, Queue
+from gpulab.errors import LaunchError
+from gpulab.runtime.arguments import PROTECTED
+from gpulab.runtime.signature import Parameter
+
+_ALIGNMENT = 256  # What the allocator guarantees.
+
+
+def copy_in(queue: Queue, parameters: Sequence[Parameter], arguments: Sequence[Argument]) -> dict[int, int]:
+    """Return each host array's device address, by position. Views that overlap here overlap there too."""
+    hosted = [(i, argument.array) for i, argument in enumerate(arguments) if argument.array and argument.array.on_host]
+    addresses = {}
+    for start, end, members in _spans(hosted):
+        # Place the span so that its most demanding member is aligned.
+        position, strictest = max(members, key=lambda member: arguments[member[0]].alignment)
+        padding = (start - strictest.address) % arguments[position].alignment
+        base = queue.allocate(max(end - start + padding, _ALIGNMENT)) + padding
+        queue.upload(base, host_bytes(start, end - start))
+        for position, array in members:
+            addresses[position] = base + array.address - start
+            if addresses[position] % arguments[position].alignment:
+                raise LaunchError(
+                    f"{parameters[position]} must be aligned to {arguments[position].alignment} bytes, but it overlaps "
+                    "another argument at an offset that rules this out. Pass a copy of one of them."
+                )
+    return addresses
+
+
+def _spans(hosted: list[tuple[int, ArrayView]]) -> list[tuple[int, int, list[tuple[int, ArrayView]]]]:
+    spans: list[tuple[int, int, list[tuple[int, ArrayView]]]] = []
+    for position, array in sorted(hosted, key=lambda pair: pair[1].address):
+        start, end, members = array.address, array.address + array.size, [(position, array)]
+        if spans and start < spans[-1][1]:
+            start, reached, earlier = spans.pop()
+            end, members = max(end, reached), earlier + members
+        spans.append((start, end, members))
+    return spans
+
+
+def copy_back(
+    queue: Queue,
+    name: str,
+    parameters: Sequence[Parameter],
+    arguments: Sequence[Argument],
+    addresses: dict[int, int],
+) -> None:
+    """Bring back what the kernel may have written. If that is a protected array, change nothing."""
+    written = [(i, array) for i in addresses if arguments[i].may_write and (array := arguments[i].array)]
+    writable = [array for _, array in written if not array.protection]
+    for position, array in written:
+        if array.protection:
+            before, after = host_bytes(array.address, array.size), np.empty(array.size, np.uint8)
+            queue.download(addresses[position], after)
+            queue.wait()
+            changed = before != after
+            for other in writable:  # A write through a writable view of the same memory is allowed.
+                offset = other.address - array.address
+                changed[max(offset, 0) : max(offset + other.size, 0)] = False
+            if changed.any():
+                raise LaunchError(
+                    f"{name} wrote to {parameters[position].name}, but {PROTECTED[array.protection]}. "
+                    "No host array was changed."
+                )
+    for position, array in written:
+        if not array.protection:
+            queue.download(addresses[position], host_bytes(array.address, array.size))
+    queue.wait()

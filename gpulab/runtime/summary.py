@@ -1,0 +1,82 @@
+"""How a module and a kernel show themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from gpulab.backends import selection
+from gpulab.display.report import Note, Report, Table
+from gpulab.errors import GpuLabError
+from gpulab.runtime.contents import Contents
+from gpulab.runtime.entry import Entry
+from gpulab.runtime.signature import show_signature
+from gpulab.runtime.source import LANGUAGES
+
+_MOST_ROWS = 20
+_SPACES = {"global": "global memory", "const": "constant memory"}
+
+
+def place(contents: Contents) -> str:
+    if contents.unloaded:
+        return "unloaded"
+    residence = contents.loaded()
+    return f"loaded on {residence.backend.description}" if residence and residence.backend.usable else "not loaded"
+
+
+def _some(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    return [*rows[:_MOST_ROWS], [f"and {len(rows) - _MOST_ROWS} more", *[""] * (len(rows[0]) - 1)]]
+
+
+def _kernel_table(entries: Iterable[Entry], templates: Iterable[str]) -> Table:
+    def number(value: int | None) -> str:
+        return "unknown" if value is None else str(value)
+
+    rows = [[show_signature(e.plain_name, e.parameters), number(e.registers), number(e.spill_bytes)] for e in entries]
+    rows += [[f"{template}<...>", "", ""] for template in templates]
+    return Table(["Kernel", "Registers", "Spilled bytes"], _some(rows), numeric=["Registers", "Spilled bytes"])
+
+
+def _unchecked(entries: Sequence[Entry]) -> list[Note]:
+    owners: dict[str, list[str]] = {}
+    for entry in entries[:_MOST_ROWS]:
+        for reason in entry.unchecked:
+            owners.setdefault(reason, []).append(entry.name)
+    everyone = len(entries[:_MOST_ROWS])
+    return [Note(why if len(names) == everyone else f"{', '.join(names)}: {why}") for why, names in owners.items()]
+
+
+def _why_not_loaded(contents: Contents) -> list[Note]:
+    if contents.unloaded or place(contents) != "not loaded":
+        return []
+    try:
+        backend = selection.current()
+        backend.check_runs(contents.first.program)
+    except GpuLabError as error:
+        return [Note(str(error))]
+    return []
+
+
+def module_report(contents: Contents, warnings: Sequence[str] = ()) -> Report:
+    first, entries = contents.first, [found.entry for found in contents.kernels.values()]
+    variables = [[v.name, v.type, _SPACES[v.space], str(v.size)] for _, v in contents.variables.values()]
+    parts: list[Table | Note] = [
+        _kernel_table(entries, first.templates),
+        Table(["Variable", "Type", "In", "Bytes"], _some(variables), numeric=["Bytes"]),
+        *(Note(str(warning), warning=True) for warning in (*first.warnings[:_MOST_ROWS], *warnings)),
+        *map(Note, first.notes),
+    ]
+    if len(first.warnings) > _MOST_ROWS:
+        parts.append(Note(f"{len(first.warnings) - _MOST_ROWS} more warnings are in the module's .log."))
+    if not entries and not first.templates:
+        parts.append(Note(f"There are no kernels here. A later cell can use this one with --link {contents.name}."))
+    parts += _why_not_loaded(contents) or _unchecked(entries)
+    subtitle = f"{LANGUAGES[contents.source.language]} for {first.program.arch}, {place(contents)}"
+    return Report(contents.name, subtitle, parts)
+
+
+def kernel_report(contents: Contents, name: str) -> Report:
+    entries = [found.entry for found in contents.candidates(name)]
+    table = _kernel_table(entries, [name] if contents.template(name) else [])
+    return Report(name, f"a kernel of {contents.name}, {place(contents)}", [table, *_unchecked(entries)])
