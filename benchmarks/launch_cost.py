@@ -59,8 +59,15 @@ def main(folder):
     device.set_current()
     program = core.Program(SAXPY, "c++", core.ProgramOptions(arch=f"sm_{device.arch}"))
     scope = globals() | {
-        "x": x, "y": y, "tx": tx, "ty": ty, "a": np.float32(2), "n": np.int32(N),
-        "kernel": kernel, "launch": kernel[4, 256], "raw": cupy.RawKernel(SAXPY, "saxpy"),
+        "x": x,
+        "y": y,
+        "tx": tx,
+        "ty": ty,
+        "a": np.float32(2),
+        "n": np.int32(N),
+        "kernel": kernel,
+        "launch": kernel[4, 256],
+        "raw": cupy.RawKernel(SAXPY, "saxpy"),
         "core_kernel": program.compile("cubin").get_kernel("saxpy"),
         "config": core.LaunchConfig(grid=4, block=256),
         "stream": device.default_stream,

@@ -43,7 +43,8 @@ class ArrayView:
         if self.library == "torch" and not self.owner.is_inference():
             sys.modules["torch"].autograd.graph.increment_version(self.owner)
         elif self.library == "jax" and getattr(self.owner, "_npy_value", None) is not None:
-            self.owner._npy_value = None  # JAX keeps the last host copy, trusting that arrays never change.
+            # JAX keeps the last host copy, trusting that arrays never change, and has no way to drop it.
+            self.owner._npy_value = np.asarray(self.owner.copy())
 
 
 def host_bytes(address: int, size: int) -> NDArray[np.uint8]:
@@ -86,14 +87,23 @@ def describe(value: Any) -> ArrayView | None:
     if isinstance(value, _class("jax", "Array")):
         return _describe_jax(value)
     if hasattr(value, "__dlpack_device__") and not isinstance(value, type):
-        if value.__dlpack_device__()[0] in _DLPACK_HOST:
-            return describe(np.from_dlpack(value))
-        import cupy
-
-        return describe(cupy.from_dlpack(value))  # CuPy passes its current stream to the producer.
+        return describe(_from_dlpack(value))
     if isinstance(interface := getattr(value, "__cuda_array_interface__", None), dict):
         return _describe_interface(value, interface)
     return None
+
+
+def _from_dlpack(value: Any) -> Any:
+    try:
+        if value.__dlpack_device__()[0] in _DLPACK_HOST:
+            return np.from_dlpack(value)
+        import cupy
+
+        return cupy.from_dlpack(value)  # CuPy passes its current stream to the producer.
+    except (BufferError, ImportError, RuntimeError, TypeError, ValueError) as error:
+        raise LaunchError(
+            f"this {type(value).__name__} cannot share its memory ({error}). Pass a NumPy copy."
+        ) from None
 
 
 def _describe_torch(tensor: Any) -> ArrayView:

@@ -142,6 +142,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         run = _prepare(flags.run) if flags.run else None
         module = compiling.create(source, flags.name, keep=True, checks=not flags.no_check)
         display(summary.module_report(module._contents, bind(module, flags.name, self.shell.user_ns)))
+        registry.release_unused()
         return run(self.shell.user_ns) if run else None
 
 

@@ -76,11 +76,11 @@ class _Linker:
                     raise self.duplicate(name, owners[name], unit, item.line if unit is self.main else None)
 
     def duplicate(self, name: str, first: _Unit, second: _Unit, line: int | None) -> CompileError:
-        return CompileError(
-            f"{self.source_name(name)} is defined twice, in {first.name} and in {second.name}. "
-            "Rename one, or link only one of them.",
-            line,
-        )
+        fix = "Rename one, or link only one of them."
+        if first.name == second.name:
+            fix += f" If {first.name} was edited, run the cells that link it again."
+        twice = f"{self.source_name(name)} is defined twice, in {first.name} and in {second.name}."
+        return CompileError(f"{twice} {fix}", line)
 
     def resolve_all(self) -> None:
         while self.pending:

@@ -27,7 +27,7 @@ def expand_macros(text: str, defines: Iterable[str], include: Callable[[str], st
         if not name.isidentifier():
             raise CompileError(f"-D{define}: a PTX macro is a name and a value, such as -DTILE=16.")
         macros[name] = value if equals else "1"
-    if not macros and "#" not in text:
+    if not macros and not ("#" in text and re.search(r"^[ \t]*#", blank_comments(text), re.MULTILINE)):
         return text
     return "\n".join(_Expander(macros, include).lines(text, 0))
 

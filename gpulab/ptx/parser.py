@@ -5,6 +5,7 @@ The parser knows the shape of statements, not the instruction set: judging that 
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import replace
 
@@ -81,6 +82,15 @@ def parse(text: str) -> Tree:
     """Parse a module, or raise a CompileError at the line that cannot be read."""
     check_limits(text)
     return _Parser(text).module()
+
+
+def parse_prototypes(text: str) -> list[Function]:
+    """The kernels' names and parameters, for text that cannot be parsed as a whole."""
+    found: list[Function] = []
+    for prototype in re.findall(r"\.entry\s+[\w$%]+\s*\([^()]*\)", blank_comments(text, literals=True)):
+        with contextlib.suppress(CompileError):
+            found += [item for item in parse(f"{prototype};").items if isinstance(item, Function)]
+    return found
 
 
 class _Parser:

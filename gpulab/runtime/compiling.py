@@ -90,7 +90,7 @@ def _looks_like_ptx(text: str) -> bool:
 
 
 def resolve_links(link: Links) -> tuple[tuple[str, Source], ...]:
-    links = []
+    links: dict[Source, str] = {}
     for given in link if isinstance(link, Iterable) and not isinstance(link, Module | str) else [link]:
         try:
             module = registry.find(given) if isinstance(given, str) else given
@@ -101,8 +101,9 @@ def resolve_links(link: Links) -> tuple[tuple[str, Source], ...]:
         name, source = module._contents.name, module._contents.source
         if source.binary:
             raise CompileError(f"Cannot link {name}: it is a {LANGUAGES[source.language]}. Load its source instead.")
-        links.append((name, source))
-    return tuple(links)
+        for inner_name, inner in ((name, replace(source, links=())), *source.links):
+            links.setdefault(inner, inner_name)
+    return tuple((name, source) for source, name in links.items())
 
 
 def create(source: Source, name: str | None, keep: bool = False, checks: bool = True) -> Module:

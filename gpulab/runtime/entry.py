@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpulab.ptx.provenance import trace_parameters
+from gpulab.ptx.provenance import Usage, trace_parameters
 from gpulab.ptx.symbols import SymbolGraph
 from gpulab.ptx.tree import Function, Instruction, Tree, integer, walk
 from gpulab.runtime import signature
@@ -54,8 +54,9 @@ def read_entries(
     spills: dict[str, int],
     generated: bool,
     caveats: Sequence[str],
+    prototypes: Sequence[Function] = (),
 ) -> list[Entry]:
-    functions = {f.name: f for f in tree.functions if f.kind == "entry"} if tree else {}
+    functions = {f.name: f for f in (tree.functions if tree else prototypes) if f.kind == "entry"}
     machine = cubin.kernels if cubin else {}
     graph = SymbolGraph(tree) if tree else None
     names = {symbol: demangle(symbol) for symbol in (functions if tree else sorted(machine))}
@@ -125,11 +126,10 @@ def _parameters(
         types = None
     names = _source_names(name, len(sizes), translation)
     if function and len(declared) == len(sizes):
+        usages = trace_parameters(function) if function.body else [Usage()] * len(sizes)
         parameters = [
             signature.from_ptx(given or _short(p.name, symbol, index), p, size, usage, generated)
-            for index, (given, p, size, usage) in enumerate(
-                zip(names, declared, sizes, trace_parameters(function), strict=True), 1
-            )
+            for index, (given, p, size, usage) in enumerate(zip(names, declared, sizes, usages, strict=True), 1)
         ]
     else:
         parameters = [signature.from_size(names[i] or f"arg{i + 1}", size) for i, size in enumerate(sizes)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, overload
 
 from gpulab.backends.protocol import Shape
@@ -11,7 +11,7 @@ from gpulab.errors import LaunchError
 from gpulab.runtime import summary
 from gpulab.runtime.contents import Found
 from gpulab.runtime.entry import Entry
-from gpulab.runtime.launch import Launch
+from gpulab.runtime.launch import Launch, make_launch
 from gpulab.runtime.plan import Plan
 from gpulab.runtime.shape import check_shape, dimensions, make_shape
 from gpulab.runtime.signature import show_signature
@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 Dimensions: TypeAlias = int | Sequence[int]
 _MAX_PLANS = 256
+
+
+def _is_plain(value: object) -> bool:
+    """Made of ints alone. As keys, 4.0 and True would find the plans for 4 and 1."""
+    return type(value) is int or (type(value) is tuple and set(map(type, value)) == {int})
 
 
 class Kernel(Reported):
@@ -91,6 +96,9 @@ class Kernel(Reported):
 
     def forall(self, n: Dimensions, block: Dimensions = 256) -> Launch:
         """Enough blocks for `n` threads. With none to run, the launch only checks its arguments."""
+        return self._remembered(self._cover, n, block)
+
+    def _cover(self, n: Dimensions, block: Dimensions) -> Launch:
         counts, shape = dimensions(n, "n"), make_shape(1, block, 0, None, False)
         if min(counts) < 0:
             raise LaunchError(f"n is {n}. It is a number of threads, 0 or more.")
@@ -109,29 +117,36 @@ class Kernel(Reported):
                 f"Write {self._name}[grid, block], each an integer or a tuple. "
                 "For shared memory or a stream, use configure(grid, block, shared=..., stream=...)."
             )
-        grid, block = key
-        if type(grid) is not int or type(block) is not int:  # 4.0 and True would find the plans for 4 and 1.
-            return self.configure(grid, block)
-        plan = self._contents.plans.get((self._name, grid, block))
+        return self._remembered(self.configure, *key)
+
+    def _remembered(self, make: Callable[[Any, Any], Launch], size: object, block: object) -> Launch:
+        """Check a shape once, though it is written out for every launch of a loop."""
+        if not (type(size) is type(block) is int or (_is_plain(size) and _is_plain(block))):
+            return make(size, block)
+        key = self._name, make.__name__, size, block
+        plan = self._contents.plans.get(key)
         if plan is None:
-            plan = self._contents.plans[self._name, grid, block] = self.configure(grid, block)._plan
-        return Launch(self, plan, None, self._module._checks)
+            plan = self._keep(key, make(size, block)._launcher.plan)
+        return make_launch(self, plan)
+
+    def _keep(self, key: object, plan: Plan) -> Plan:
+        if len(self._contents.plans) >= _MAX_PLANS:
+            self._contents.plans.clear()
+        self._contents.plans[key] = plan
+        return plan
 
     def _launch(self, shape: Shape, stream: object) -> Launch:
         if isinstance(stream, int | float | str):
             raise LaunchError(f"stream must be a CuPy or PyTorch stream, such as cupy.cuda.Stream(), not {stream!r}.")
-        plans, key = self._contents.plans, (self._name, shape)
-        plan = plans.get(key) if stream is None else None
+        plan = self._contents.plans.get((self._name, shape)) if stream is None else None
         if plan is None:
             candidates = self._candidates()
             if len(candidates) == 1:
                 check_shape(shape, candidates[0].entry)
             plan = Plan(shape, self._contents)
-            if len(plans) >= _MAX_PLANS:
-                plans.clear()
             if stream is None:
-                plans[key] = plan
-        return Launch(self, plan, stream, self._module._checks)
+                self._keep((self._name, shape), plan)
+        return make_launch(self, plan, stream)
 
     def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         del arguments, keywords

@@ -21,61 +21,84 @@ _ORDERED_AFTERWARDS = ("cupy", "torch")
 """Libraries whose later work can be made to wait for a launch. For the rest, the launch itself waits."""
 
 
-class Launch:
-    """Made by `kernel[grid, block]`, `kernel.configure` or `kernel.forall`. Call it with the arguments."""
+class Launch(functools.partial[None]):
+    """A kernel with a shape, made by `kernel[grid, block]`, `kernel.configure` or `kernel.forall`.
 
-    __slots__ = ("_checks", "_kernel", "_plan", "_stream")
+    `launch(*arguments, check=True)` checks the arguments, runs the kernel, waits for it and shows what it
+    prints. With `check=False` the arguments are still checked, but given CuPy or PyTorch arrays it returns at
+    once. For a kernel from a `--no-check` cell, that is the default.
+    """
 
-    def __init__(self, kernel: Kernel, plan: Plan, stream: object, checks: bool) -> None:
-        self._kernel = kernel
-        self._plan = plan
-        self._stream = stream
-        self._checks = checks
+    # A partial is called in C. A `__call__` method would add a twentieth to the cost of a launch.
+    __slots__ = ()
+
+    @property
+    def _launcher(self) -> Launcher:
+        launcher: Launcher = self.args[0]
+        return launcher
 
     @property
     def grid(self) -> Triple:
-        return self._plan.shape.grid
+        return self._launcher.plan.shape.grid
 
     @property
     def block(self) -> Triple:
-        return self._plan.shape.block
-
-    def __call__(self, *arguments: Any, check: bool | None = None) -> None:
-        """Check the arguments and run the kernel.
-
-        With `check=True`, the default unless the cell said `--no-check`, this waits for the kernel and shows
-        what it prints. With `check=False` and CuPy or PyTorch arrays, it returns at once.
-        """
-        if check is None:
-            check = self._checks
-        if not check and self._plan.repeat(arguments):
-            return
-        try:
-            self._run(arguments, check)
-        except GpuLabError as error:
-            del arguments
-            raise _without_frames(error) from None
+        return self._launcher.plan.shape.block
 
     def bind(self, *arguments: Any) -> Callable[..., None]:
         """Return this launch with its arguments fixed. They are checked now; `check=` can still be given."""
         try:
-            self._choose(arguments)
+            self._launcher.choose(arguments)
         except GpuLabError as error:
             del arguments
             raise _without_frames(error) from None
         return functools.partial(self, *arguments)
 
+    def __get__(self, *_: object) -> Launch:
+        return self  # Stored in a class, a partial would turn into a method.
+
     def __repr__(self) -> str:
-        return f"<launch of {self._kernel._name}: grid {self.grid}, block {self.block}>"
+        return f"<launch of {self._launcher.kernel._name}: grid {self.grid}, block {self.block}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         from gpulab.runtime.pickling import reduce_launch
 
-        return reduce_launch(self._kernel, self._plan.shape, self._stream)
+        return reduce_launch(self._launcher)
 
-    def _choose(self, values: Sequence[Any]) -> tuple[Found, list[Argument]]:
+
+def make_launch(kernel: Kernel, plan: Plan, stream: object = None) -> Launch:
+    return Launch(launch, Launcher(kernel, plan, stream))
+
+
+def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None) -> None:
+    if check is None:
+        check = launcher.kernel._module._checks
+    if not check and launcher.plan.repeat(arguments):
+        return
+    try:
+        launcher.run(arguments, check)
+    except GpuLabError as error:
+        del arguments
+        raise _without_frames(error) from None
+
+
+class Launcher:
+    """The general path, which takes any arguments and explains any refusal."""
+
+    __slots__ = ("kernel", "plan", "stream")
+
+    def __init__(self, kernel: Kernel, plan: Plan, stream: object) -> None:
+        self.kernel = kernel
+        self.plan = plan
+        self.stream = stream
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask takes a partial apart to hash it."""
+        return getattr, (Launch(launch, self), "_launcher")
+
+    def choose(self, values: Sequence[Any]) -> tuple[Found, list[Argument]]:
         """Pick the kernel, among overloads, that accepts the arguments."""
-        candidates = self._kernel._candidates()
+        candidates = self.kernel._candidates()
         accepted, refusals = [], []
         for found in candidates:
             try:
@@ -87,13 +110,13 @@ class Launch:
         if accepted:
             names = [found.entry.name for found, _ in accepted]
             raise LaunchError(f"These arguments fit {' and '.join(names)}. Choose one, as in module[{names[0]!r}].")
-        opening = [f"No version of {self._kernel._name} takes these arguments."] * (len(candidates) > 1)
+        opening = [f"No version of {self.kernel._name} takes these arguments."] * (len(candidates) > 1)
         raise LaunchError("\n".join(opening + refusals))
 
-    def _run(self, values: Sequence[Any], check: bool) -> None:
-        contents, plan, shape = self._kernel._contents, self._plan, self._plan.shape
+    def run(self, values: Sequence[Any], check: bool) -> None:
+        contents, plan, shape = self.kernel._contents, self.plan, self.plan.shape
         contents.refuse_if_unloaded()
-        (built, entry), arguments = self._choose(values)
+        (built, entry), arguments = self.choose(values)
         if 0 in shape.grid:  # forall(0)
             return
         ready = plan.ready
@@ -108,7 +131,7 @@ class Launch:
         arrays = [argument.array for argument in arguments if argument.array]
         wait = check or any(array.on_host or array.library not in _ORDERED_AFTERWARDS for array in arrays)
         stale = residence.stale_copies(built)
-        with residence.backend.queue(self._stream, arrays) as queue:
+        with residence.backend.queue(self.stream, arrays) as queue:
             if wait and queue.capturing:
                 need = "check=False" if check else "CuPy or PyTorch arrays on the device"
                 raise LaunchError(f"This launch would wait for the GPU, which a graph capture forbids. Pass {need}.")
@@ -126,10 +149,10 @@ class Launch:
             if argument.array and argument.may_write and not argument.array.protection:
                 argument.array.mark_written()
         # Between overloads the choice can hang on a scalar's value, which the fast path does not look at.
-        if not (wait or stale) and len(self._kernel._candidates()) == 1:
+        if not (wait or stale) and len(self.kernel._candidates()) == 1:
             with contents.lock:
                 if plan.ready is ready:
-                    plan.repeat = ready[2].repeater(shape, self._stream, arguments) or decline
+                    plan.repeat = ready[2].repeater(shape, self.stream, arguments) or decline
 
 
 def _without_frames(error: GpuLabError) -> GpuLabError:

@@ -17,7 +17,7 @@ from gpulab.errors import LaunchError, UnsupportedError
 from gpulab.runtime import registry
 from gpulab.runtime.contents import Contents
 from gpulab.runtime.kernel import Kernel
-from gpulab.runtime.launch import Launch
+from gpulab.runtime.launch import Launch, Launcher, make_launch
 from gpulab.runtime.module import Module
 from gpulab.runtime.plan import Plan
 from gpulab.runtime.source import Source
@@ -90,11 +90,12 @@ def restore_kernel(module: Module, name: str) -> Kernel:
     return module._kernel(name)
 
 
-def reduce_launch(kernel: Kernel, shape: Shape, stream: object) -> tuple[Any, ...]:
-    if stream is not None:
+def reduce_launch(launcher: Launcher) -> tuple[Any, ...]:
+    kernel, shape = launcher.kernel, launcher.plan.shape
+    if launcher.stream is not None:
         raise LaunchError("A launch with a stream cannot be pickled. Send the kernel, and configure it on the worker.")
     return restore_launch, (kernel, shape.grid, shape.block, shape.shared, shape.cluster, shape.cooperative)
 
 
 def restore_launch(kernel: Kernel, *shape: Any) -> Launch:
-    return Launch(kernel, Plan(Shape(*shape), kernel._contents), None, kernel._module._checks)
+    return make_launch(kernel, Plan(Shape(*shape), kernel._contents))

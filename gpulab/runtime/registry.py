@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from gpulab.backends import selection
 from gpulab.display.report import Note, Report, Reported, Table
 from gpulab.errors import UnknownNameError, list_choices
 from gpulab.runtime import summary
@@ -53,6 +54,12 @@ def find(name: str) -> Module:
     return by_name[name]
 
 
+def release_unused() -> None:
+    """Give back the device memory of the modules that nothing holds any more."""
+    if backend := selection.available():
+        backend.release_unused()
+
+
 @dataclass(frozen=True)
 class ModuleRecord:
     name: str
@@ -84,6 +91,7 @@ class Modules(Reported, Sequence[ModuleRecord]):
 
 def modules() -> Modules:
     """What the context holds."""
+    release_unused()
     records = []
     for module in live():
         contents = module._contents

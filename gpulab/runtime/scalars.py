@@ -97,6 +97,8 @@ def _pack_address(parameter: Parameter, value: Any) -> bytes:
     if isinstance(value, list | tuple | range):
         dtype = f", dtype=np.{parameter.element.name}" if parameter.element and parameter.element.name else ""
         fix = f"Make one with np.array({parameter.name}{dtype})."
+    elif hasattr(value, "__array__") and not isinstance(value, np.generic):
+        fix = f"Make one with np.array({parameter.name})."
     elif isinstance(value, bytes | bytearray | memoryview):
         fix = f"Make one with np.frombuffer({parameter.name}, np.uint8)."
     raise LaunchError(f"is a pointer, and needs an array, not {show(value)}. {fix}")

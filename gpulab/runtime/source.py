@@ -28,6 +28,7 @@ class Source:
     options: tuple[str, ...] = ()
     arch: str | None = None
     links: tuple[tuple[str, Source], ...] = ()
+    """What is linked, directly or not, by name. These have no links of their own."""
     home: str = ""
     """The folder against which relative includes are resolved."""
     first_line: int = 1
@@ -40,15 +41,6 @@ class Source:
     @property
     def settings(self) -> Options:
         return sort_options(self.options, cuda=self.language == "cuda")
-
-    @property
-    def libraries(self) -> list[tuple[str, Source]]:
-        """What is linked, directly or not, each once."""
-        found: dict[Source, str] = {}
-        for name, library in self.links:
-            for inner_name, inner in ((name, library), *library.libraries):
-                found.setdefault(inner, inner_name)
-        return [(name, library) for library, name in found.items()]
 
 
 def from_text(

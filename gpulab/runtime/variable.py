@@ -11,10 +11,9 @@ from gpulab.ptx import tree as ptx
 from gpulab.ptx.symbols import references
 from gpulab.runtime.elements import bytes_of, cpp_element, innermost, ptx_element
 from gpulab.toolchain.cubin import Cubin
+from gpulab.toolchain.declarations import belongs_to_library
 from gpulab.toolchain.mangling import demangle
 from gpulab.toolchain.nvrtc import Described, Translation
-
-_LIBRARY_SCOPES = ("cuda::", "thrust::", "cub::", "cooperative_groups::")
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,7 @@ class Variable:
 
     @property
     def listed(self) -> bool:
-        return not (
-            self.internal or self.plain_constant or self.name.startswith(_LIBRARY_SCOPES) or "()::" in self.name
-        )
+        return not (self.internal or self.plain_constant or belongs_to_library(self.name) or "()::" in self.name)
 
 
 def read_variables(

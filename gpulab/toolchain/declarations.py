@@ -148,3 +148,8 @@ def host_constants(text: str) -> set[str]:
     statements = re.split(r"[;{}]", blank_comments(text, literals=True))
     plain = (s for s in statements if re.search(r"\bconst(?:expr)?\b", s) and not _MEMORY.search(s))
     return {name for statement in plain for name in re.findall(r"\b(\w+)\s*(?:\[[^][]*\]\s*)*=", statement)}
+
+
+def belongs_to_library(name: str) -> bool:
+    """Whether a qualified name comes from NVIDIA's headers, whose static members NVRTC emits as variables."""
+    return "::" in name and name.startswith(("__", "cuda::", "thrust::", "cub::", "cooperative_groups::"))

@@ -39,7 +39,7 @@ def cuda_major() -> int | None:
 
 def _wheel_roots() -> Iterator[Path]:
     major = cuda_major()
-    names = [f"cu{major}"] if major and major > 12 else ["cuda_runtime", "cuda_nvcc", "cuda_cccl"]
+    names = [f"cu{major}"] if major and major > 12 else ["cuda_runtime", "cuda_nvcc", "cuda_cccl", "curand"]
     for folder in sys.path:
         yield from (root for name in names if (root := Path(folder, "nvidia", name)).is_dir())
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from gpulab.errors import CompileError, UnsupportedError
 from gpulab.toolchain import cache, locate
-from gpulab.toolchain.declarations import Declaration, find_declarations, host_constants
+from gpulab.toolchain.declarations import Declaration, belongs_to_library, find_declarations, host_constants
 from gpulab.toolchain.diagnostics import CELL, Diagnostic, as_error, read_nvrtc_log
 from gpulab.toolchain.includes import Includes
 from gpulab.toolchain.mangling import CppType, demangle
@@ -153,8 +153,11 @@ def _compile_and_describe(
     qualified = {_last(declaration.name): declaration.name for declaration in declarations}
     for is_kernel, symbol in _DEFINED.findall(result.ptx or ""):
         name = demangle(symbol)
-        plain = name.parameters is not None and all(_is_builtin(parameter) for parameter in name.parameters)
-        wanted = not plain and counts[name.name] <= 1 if is_kernel else _last(name.name) in mentioned
+        if is_kernel:  # A mangled name that holds only built-in types already says everything.
+            spelled_out = name.parameters is not None and all(map(_is_builtin, name.parameters))
+            wanted = not spelled_out and counts[name.name] <= 1
+        else:
+            wanted = _last(name.name) in mentioned and not belongs_to_library(name.name)
         if wanted and symbol != result.lowered.get(instance or "") and str(name) not in known:
             missed.append(_probe(qualified.get(symbol, str(name))))
     if missed:

@@ -32,13 +32,14 @@ _FUNCTIONS = {
 # libcu++ has these, for the device. NVRTC's own `std::move` and its like take precedence.
 _FROM_LIBCUDACXX = ("array", "bit", "complex", "functional", "limits", "tuple", "type_traits", "utility")
 _HOST_ONLY = ("chrono", "fstream", "iomanip", "iostream", "random", "sstream", "string", "vector")
-_BUILT_IN = ("cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h")
+_BUILT_IN = ("cuda_runtime.h", "device_launch_parameters.h")
 # The real <cub/cub.cuh> also brings the device-wide algorithms, which are host code.
 _CUB_PARTS = [
     *(f"block/block_{name}" for name in "adjacent_difference discontinuity exchange histogram load merge_sort".split()),
     *(f"block/block_{name}" for name in "radix_rank radix_sort reduce scan shuffle store".split()),
     *(f"warp/warp_{name}" for name in "exchange load merge_sort reduce scan store".split()),
 ]
+_COMPLEX = "complex abs arg conj cos exp log norm polar pow sin sqrt".split()
 _ALGORITHM = """#pragma once
 namespace std {
 template <class _Tp> __device__ constexpr const _Tp& min(const _Tp& __a, const _Tp& __b) {
@@ -64,6 +65,9 @@ def standard_headers() -> dict[str, str]:
         headers[f"c{name}"] = f"#pragma once\n#include <{name}.h>\nnamespace std {{\n{imports}}}\n"
     for name in _FROM_LIBCUDACXX:
         headers[name] = f"#pragma once\n#include <cuda/std/{name}>\nnamespace std {{ using namespace cuda::std; }}\n"
+    headers["sys/types.h"] = "typedef unsigned short ushort; typedef unsigned uint; typedef unsigned long ulong;\n"
+    imports = "".join(f"using cuda::std::{name};\n" for name in _COMPLEX)
+    headers["thrust/complex.h"] = f"#pragma once\n#include <cuda/std/complex>\nnamespace thrust {{\n{imports}}}\n"
     headers["algorithm"] = _ALGORITHM
     headers["cub/cub.cuh"] = "".join(f"#include <cub/{part}.cuh>\n" for part in _CUB_PARTS)
     headers.update(dict.fromkeys(_HOST_ONLY, "namespace std {}\n"))
@@ -77,6 +81,8 @@ def implicit_headers(text: str) -> list[str]:
     wanted = {
         "stdint.h": rf"\b(?:{_INTEGER_TYPE}|U?INT\d+_M..|SIZE_MAX)\b" if not defines_own else None,
         "math.h": r"\b(?:M_[A-Z0-9_]+|INFINITY|NAN|HUGE_VALF?)\b",
+        "cmath": r"\bstd::",
+        "sys/types.h": r"\bu(?:short|int|long)\b" if not re.search(r"\bulong\s*[;=]", text) else None,
         "float.h": r"\b(?:FLT|DBL)_[A-Z]",
         "limits.h": r"\b(?:[A-Z]+_(?:MAX|MIN)|CHAR_BIT)\b",
     }
@@ -84,7 +90,7 @@ def implicit_headers(text: str) -> list[str]:
     return [
         name
         for name, pattern in wanted.items()
-        if pattern and re.search(pattern, text) and not _redefines(text, headers[name])
+        if pattern and re.search(pattern, text) and not _redefines(text, headers["math.h" if name == "cmath" else name])
     ]
 
 

@@ -60,7 +60,7 @@ def saxpy(request):
 
 
 def packed(kernel, value):
-    return kernel[1, 1]._choose([value])[1][0].data
+    return kernel[1, 1]._launcher.choose([value])[1][0].data
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_what_does_not_fit_is_refused_with_the_fix(typed, name, value, reason):
 )
 def test_arrays_that_fit_are_accepted(typed, name, dtype):
     array = np.zeros((2, 4), dtype)
-    assert typed[name][1, 1]._choose([array])[1][0].array.address == array.ctypes.data
+    assert typed[name][1, 1]._launcher.choose([array])[1][0].array.address == array.ctypes.data
 
 
 @pytest.mark.parametrize(

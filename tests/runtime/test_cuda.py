@@ -19,7 +19,11 @@ SAMPLES = {
         "assert(t < INT_MAX); std::uint32_t u = t; out[t] = std::sqrt(float(u * u)) + fmin(FLT_MAX, 0.0f) + CUDART_ZERO_F;",
         LANES,
     ),
-    "no headers": ("", "uint32_t u = t; out[t] = u < UINT_MAX && FLT_MAX < INFINITY && isnan(NAN) ? M_PI : 0;", np.pi),
+    "no headers": (
+        "",
+        "uint32_t u = uint(std::abs(t)); out[t] = u < UINT_MAX && FLT_MAX < INFINITY && isnan(NAN) ? M_PI : 0;",
+        np.pi,
+    ),
     "own typedefs": ("typedef unsigned long uint64_t; constexpr float M_PI = 3;", "out[t] = uint64_t(M_PI);", 3),
     "c++ headers": (
         "#include <limits>\n#include <type_traits>\n#include <utility>\n#include <cstdint>\n#include <algorithm>",
@@ -61,6 +65,7 @@ SAMPLES = {
         'int lane; asm("{ .reg .b32 r; mov.u32 r, %%laneid; mov.u32 %0, r; }" : "=r"(lane)); out[t] = lane;',
         LANES,
     ),
+    "complex": ("#include <thrust/complex.h>", "out[t] = thrust::norm(thrust::complex<float>(t, 2));", LANES**2 + 4),
     "lambdas and constexpr": (
         "constexpr int square(int x) { return x * x; }\nconst int N = 3;",
         "auto f = [=](int x) { return square(x) + N; }; out[t] = f(t);",

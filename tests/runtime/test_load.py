@@ -156,3 +156,8 @@ def test_a_damaged_cubin_is_read_or_refused():
         except gpulab.CompileError:
             refused += 1
     assert 0 < refused < 2000
+
+
+def test_a_cubins_printf_is_shown(cupy, capsys):
+    gpulab.load(cubin('__global__ void k(int n) { printf("n is %d\\n", n); }'))["k"][1, 1](7)
+    assert capsys.readouterr().out == "n is 7\n"

@@ -97,6 +97,8 @@ def client():
 def test_dask_workers_compile_and_refuse_as_the_notebook_does(client):
     kernel = gpulab.compile_cuda(SAXPY_CUDA)["saxpy"]
     assert client.submit(lambda k: k.signature, kernel).result() == kernel.signature
+    with pytest.raises(gpulab.LaunchError, match="takes 4 arguments"):
+        client.submit(kernel[1, 1], 2.0).result()
     with pytest.raises(gpulab.LaunchError, match="astype"):
         client.submit(lambda: kernel[1, 1](2.0, np.ones(1), np.ones(1), 1)).result()
 

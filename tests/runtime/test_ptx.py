@@ -92,13 +92,13 @@ def unreadable(monkeypatch):
 @pytest.mark.nvrtc
 def test_ptx_that_the_parser_cannot_read_says_what_is_unchecked(unreadable):
     assert "cannot read line 7" in unreadable.unchecked[0]
-    with pytest.raises(gpulab.LaunchError, match="NumPy scalar"):
-        unreadable[4, 256](2.0, *vectors(), 1000)
+    with pytest.raises(gpulab.LaunchError, match="must be an integer"):
+        unreadable[4, 256](2.0, *vectors(), 1.5)
 
 
 def test_ptx_that_the_parser_cannot_read_still_runs(cupy, unreadable):
     x, y = vectors()
-    unreadable[4, 256](np.float32(2), x, y, np.int32(1000))
+    unreadable[4, 256](2.0, x, y, 1000)
     assert (y == 1 + 2 * x).all()
 
 

@@ -1,0 +1,34 @@
+# `make lab` opens the notebooks, and `make test` runs the tests. Each sets up the environment first.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+HAS_DRIVER = $(shell $(PYTHON) -c "import ctypes; ctypes.CDLL('libcuda.so.1')" 2>/dev/null && echo yes)
+EXTRA ?= $(if $(HAS_DRIVER),cuda12,nvrtc)
+
+.PHONY: lab test lint benchmarks
+
+lab: $(VENV)/.lab
+	$(BIN)/jupyter lab notebooks/01_first_kernel.ipynb $(ARGS)
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# These need a GPU, nvcc, and the peers that they compare with.
+benchmarks: $(VENV)/.benchmarks
+	for name in launch_cost device_time edit_time import_time parse_time; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+$(VENV)/.$(EXTRA): pyproject.toml
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpulab needs Python 3.11 or later: make PYTHON=python3.12 ...')"
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --editable ".[$(EXTRA)]"
+	touch $@
+
+$(addprefix $(VENV)/.,lab test lint benchmarks): $(VENV)/.%: $(VENV)/.$(EXTRA)
+	$(BIN)/python -m pip install --group $*
+	touch $@
