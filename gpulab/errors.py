@@ -7,7 +7,7 @@ import os
 import traceback
 from collections.abc import Iterable
 
-_HIDDEN_FOLDERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("IPython", "ipykernel"))
+_HIDDEN_FOLDERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("IPython", "site-packages", "dist-packages"))
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 

@@ -107,6 +107,6 @@ def as_error(diagnostics: Sequence[Diagnostic], log: str, preface: str = "") -> 
     rows = [preface, *map(str, errors[:_MOST_SHOWN])] if errors else [preface, log.strip()]
     if len(errors) > _MOST_SHOWN:
         rows.append(f"{len(errors) - _MOST_SHOWN} more errors are in this exception's .log.")
-    rows += [hint for pattern, hint in _HINTS.items() if any(re.search(pattern, e.message) for e in errors)]
+    rows += [hint for pattern, hint in _HINTS.items() if errors and re.search(pattern, errors[0].message)]
     line = next((error.line for error in errors if error.line), None)
     return CompileError("\n".join(filter(None, rows)), line, log)
