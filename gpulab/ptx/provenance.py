@@ -7,27 +7,18 @@ array reported as never written is never written.
 
 from __future__ import annotations
 
-from collections import defaultdict
+import functools
+import operator
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from enum import Enum
 
 from gpulab.ptx.tree import Brackets, Function, Instruction, Label, Operand, names_in, type_size, walk
 
 _KEEPS_POINTER = frozenset({"mov", "cvta", "add", "sub", "selp", "slct", "and", "or", "cvt"})
-_DEFINES = _KEEPS_POINTER | {
-    "ld",
-    "ldu",
-    "mad",
-    "mul",
-    "shl",
-    "shr",
-    "xor",
-    "fma",
-    "div",
-    "rem",
-    "min",
-    "max",
-}
+_SCALES = frozenset({"mul", "mad", "shl", "div", "rem"})
+_DEFINES = _KEEPS_POINTER | _SCALES | {"ld", "ldu", "shr", "xor", "fma", "min", "max"}
+_FLOATS = frozenset({"f16", "bf16", "f32", "f64"})
 _READS = frozenset({"ld", "ldu", "prefetch", "prefetchu"})
 _WRITES = frozenset({"st", "atom", "red"})
 _ENDS_BLOCK = frozenset({"bra", "brx"})
@@ -47,44 +38,53 @@ class Usage:
     written: Written = Written.MAYBE
     accesses: frozenset[str] | None = None
     """The types of all loads and stores through the pointer, or None if some cannot be seen."""
-    floating: bool = False
-    """Floating-point arithmetic reads the value itself, as happens to a `float` declared `.b32`."""
+    floating: str | None = None
+    """The floating-point type as which the value itself is used, as a `float` declared `.b32` is."""
+    counts: bool = False
+    """It is scaled, or compared with an index, and nothing is accessed through it: a length or a stride."""
 
 
 def trace_parameters(function: Function) -> list[Usage]:
     flow = _Flow(function)
     based, derived = flow.solve()
-    pointer = surely = maybe = hidden = floating = 0
+    uses = [(role, type_name, _union(based, nodes), _union(derived, nodes)) for role, type_name, nodes in flow.uses]
+    addressed = counts = 0
+    for role, _, bases, _ in uses:
+        addressed |= bases if role in ("read", "write", "unknown", "convert") else 0
+    for role, _, bases, _ in uses:
+        if role == "scale" or (role == "compare" and not bases & (addressed | _OTHER)):
+            counts |= bases & ~addressed
+
+    pointer = surely = maybe = hidden = 0
     accesses: dict[str, int] = defaultdict(int)
-    for role, type_name, nodes in flow.uses:
-        bases = sources = 0
-        for node in nodes:
-            bases |= based[node]
-            sources |= derived[node]
+    floating: dict[int, str] = {}
+    for role, type_name, bases, sources in uses:
         sole = bases if bases.bit_count() == 1 else 0
         if role == "float":
-            floating |= sole
-        elif role == "escape":
+            floating[sole] = type_name
+        if role == "convert" or (role in ("read", "write") and sources & flow.pointers & ~counts == sole):
+            pointer |= sole
+        if role in ("read", "write", "unknown"):
+            accesses[type_name] |= bases
+            hidden |= sources & ~bases
+        if role in ("write", "unknown", "escape"):
             maybe |= sources
-            hidden |= sources
-        else:
-            if role == "convert" or sources & flow.pointers == sole:
-                pointer |= sole
-            if role != "convert":
-                accesses[type_name] |= bases
-                hidden |= sources & ~bases
-            if role in ("write", "unknown"):
-                maybe |= sources
-                surely |= sole if role == "write" else 0
+            surely |= sole if role == "write" else 0
+            hidden |= sources if role == "escape" else 0
     return [
         Usage(
             pointer=bool(pointer & bit),
             written=Written.SURELY if surely & bit else Written.MAYBE if maybe & bit else Written.NEVER,
             accesses=None if hidden & bit else frozenset(t for t, bits in accesses.items() if bits & bit),
-            floating=bool(floating & bit),
+            floating=floating.get(bit),
+            counts=bool(counts & bit),
         )
         for bit in (2 << index for index in range(len(function.parameters)))
     ]
+
+
+def _union(bits: list[int], nodes: list[int]) -> int:
+    return functools.reduce(operator.or_, (bits[node] for node in nodes), 0)
 
 
 def _is_address(operand: Operand) -> bool:
@@ -152,13 +152,17 @@ class _Flow:
                 keeps = opcode in _KEEPS_POINTER or (opcode == "mad" and position == 3)
                 keeps &= (opcode, position) not in (("sub", 2), ("selp", 3)) and type_name[:1] != "f"
                 sources += [(node, keeps or opcode == "mov") for node in self.read(operand)]
-            if type_name in ("f32", "f64"):
+            if type_name in _FLOATS:
                 self.uses += [("float", type_name, [node]) for node, _ in sources]
             elif opcode == "cvta" and "to" in instruction.modifiers:
                 self.uses.append(("convert", "", [node for node, _ in sources]))
+            elif opcode in _SCALES:
+                self.uses.append(("scale", "", self.read(*operands[1:3])))
+            elif opcode == "setp" and not {"eq", "ne"} & set(instruction.modifiers):
+                self.uses.append(("compare", "", self.read(*operands[1:3])))
             if opcode == "setp":
                 sources = []
-        if named and opcode == "ld" and type_name in ("f32", "f64"):
+        if named and opcode == "ld" and type_name in _FLOATS:
             self.uses.append(("float", type_name, named))
         if not _is_address(operands[0]):
             self.define(operands[0], sources, replaces and opcode in _DEFINES)
@@ -177,6 +181,8 @@ class _Flow:
                 self.uses.append(("read" if copied_from else role, type_name, self.read(operand)))
             elif position and role != "read":
                 self.uses.append(("escape", "", self.read(operand)))
+                if type_name in _FLOATS:
+                    self.uses += [("float", type_name, [node]) for node in self.read(operand)]
 
     def define(self, target: Operand, sources: list[tuple[int, bool]], replaces: bool) -> None:
         whole = "." not in getattr(target, "text", "")  # %v.x leaves the rest of %v as it was.
@@ -193,9 +199,9 @@ class _Flow:
         roots = range(len(self.parameters) + 1)
         based = [1 << node if node in roots else 0 for node in range(len(self.edges))]
         derived = based.copy()
-        pending = list(roots)
+        pending = deque(roots)
         while pending:
-            node = pending.pop()
+            node = pending.popleft()
             for target, keeps in self.edges[node]:
                 state = based[target] | (based[node] if keeps else 0), derived[target] | derived[node]
                 if state != (based[target], derived[target]):

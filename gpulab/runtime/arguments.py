@@ -13,7 +13,7 @@ from gpulab.backends.protocol import Argument
 from gpulab.errors import LaunchError
 from gpulab.ptx.provenance import Written
 from gpulab.ptx.tree import type_size
-from gpulab.runtime.elements import Element, bytes_of, family
+from gpulab.runtime.elements import Element, family, same_element
 from gpulab.runtime.scalars import pack_scalar, struct_code
 from gpulab.runtime.signature import Kind, Parameter, show_signature
 
@@ -111,11 +111,16 @@ def _check_element(parameter: Parameter, array: ArrayView) -> None:
                 f"points to structs of {element.size} bytes, but this array's have {array.itemsize}. "
                 "Check the fields, and build the dtype with align=True."
             )
+    elif element and element.size and family(array.element) != "void" and _width(array) > element.align:
+        raise LaunchError(
+            f"points to structs whose widest field has {element.align} bytes, but the array holds {array.element}. "
+            "Pass a structured array, or convert it to the fields' type with .astype(...)."
+        )
     elif (element or not parameter.typed) and (accesses := parameter.usage.accesses):
         kind = family(array.element)
         if kind in ("float", "bfloat", "complex") and all(access in ("f32", "f64") for access in accesses):
             widths = sorted(type_size(access) or 0 for access in accesses)
-            if array.itemsize // (2 if kind == "complex" else 1) not in widths:
+            if _width(array) not in widths:
                 wanted = f"float{8 * widths[0]}"
                 raise LaunchError(
                     f"is only accessed as {wanted} (.f{8 * widths[0]}), but the array holds {array.element}. "
@@ -123,23 +128,18 @@ def _check_element(parameter: Parameter, array: ArrayView) -> None:
                 )
 
 
+def _width(array: ArrayView) -> int:
+    return array.itemsize // (2 if family(array.element) == "complex" else 1)
+
+
 def _matches(element: Element, array: ArrayView) -> bool:
     assert element.name
     if array.dtype and array.dtype.names:
         fields = [array.dtype[name].base for name in array.dtype.names]
-        return array.itemsize == element.size and all(_same(element.name, field.name) for field in fields)
+        return array.itemsize == element.size and all(same_element(element.name, field.name) for field in fields)
     if family(array.element) == "complex":
         return element.lanes % 2 == 0 and element.name == f"float{4 * array.itemsize}"
-    return _same(element.name, array.element)
-
-
-def _same(wanted: str, given: str) -> bool:
-    """Signedness does not count. A type that NumPy lacks may come as unsigned integers that hold its bits."""
-    if wanted == given or bytes_of(wanted) != bytes_of(given):
-        return wanted == given or (bytes_of(wanted) == 16 and given in ("int64", "uint64"))
-    if wanted == "bfloat16" or wanted.startswith("float8"):
-        return given.startswith("uint")
-    return family(wanted) in ("int", "bool") and family(given) in ("int", "bool")
+    return same_element(element.name, array.element)
 
 
 def _show(array: ArrayView) -> str:

@@ -213,12 +213,13 @@ class _Builder:
 
     def line_finder(self, ptx: str, added: int, lines: tuple[int, ...] | None) -> Callable[[int], int | None]:
         """From a line of what is assembled to a line of the user's text."""
+        last = self.source.numbered.rstrip().count("\n") + 1
 
         def in_ptx(line: int) -> int | None:
             line -= added
             if lines is not None:
                 line = lines[line - 1] if 0 < line <= len(lines) else 0
-            return min(line, self.source.numbered.rstrip().count("\n") + 1) if line > 0 else None
+            return min(line, last) if line > 0 else None
 
         def in_cuda(line: int) -> int | None:
             for row in reversed(ptx.split("\n", line)[:line]):

@@ -17,7 +17,6 @@ from gpulab.runtime.plan import forget_plans
 from gpulab.runtime.source import LANGUAGES, Source, from_binary, from_text, read_path
 from gpulab.text import blank_comments, clean
 from gpulab.toolchain import cubin, fatbin
-from gpulab.toolchain.declarations import first_function
 from gpulab.toolchain.options import as_words, merge_options, sort_options
 
 Links = Module | str | Iterable[Module | str]
@@ -116,7 +115,7 @@ def create(source: Source, name: str | None, keep: bool = False, checks: bool = 
     except CompileError as error:
         error.args = (f"{error}\n{_hint(source, error)}".rstrip(),)
         raise
-    contents.name = name or _default_name(contents)
+    contents.name = name or next(iter([*contents.defined, *contents.variables]), "module")
     if backend := selection.available():
         try:
             backend.check_runs(first.program)
@@ -125,7 +124,9 @@ def create(source: Source, name: str | None, keep: bool = False, checks: bool = 
         else:
             contents.residence(first)
     module = Module(contents, checks)
-    registry.add(module, keep or name is not None)
+    registry.add(module)
+    if keep or name:
+        registry.keep(module, chosen=name is not None)
     return module
 
 
@@ -137,18 +138,6 @@ def _hint(source: Source, error: CompileError) -> str:
     if source.links and "is undefined" in str(error):
         return "Declare what you use from a linked module, as in: __device__ float twice(float);"
     return ""
-
-
-def _default_name(contents: Contents) -> str:
-    first, source = contents.first, contents.source
-    functions = [f.name for f in first.program.tree.functions] if first.program.tree else []
-    names = [
-        *(entry.base for entry in first.entries),
-        *first.templates,
-        *([first_function(source.text)] if source.language == "cuda" else functions),
-        *contents.variables,
-    ]
-    return next(filter(None, names), "module")
 
 
 def recompile(module: Module, options: str | Iterable[str]) -> Module:

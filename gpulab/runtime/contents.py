@@ -19,6 +19,8 @@ from gpulab.runtime.plan import Plan, forget_plans
 from gpulab.runtime.residence import Residence
 from gpulab.runtime.source import Source
 from gpulab.runtime.variable import Variable
+from gpulab.toolchain.declarations import device_functions
+from gpulab.toolchain.mangling import demangle
 
 
 class Found(NamedTuple):
@@ -37,6 +39,19 @@ def _tails(name: str) -> list[str]:
     return [name, *(name[mark.end() :] for mark in re.finditer("::", scopes[0]))]
 
 
+def _obstacle(instance: Build, first: Build) -> str | None:
+    """An initializer in an instance points into the instance, not into the module that it joins."""
+    if instance.program.tree is None:
+        return "gpulab cannot read its PTX" if any(v.listed for v in instance.variables.values()) else None
+    borrowed = {variable.symbol for variable in instance.borrowed if variable.name in first.variables}
+    for name, variable in instance.variables.items():
+        if variable.holds_function and variable.listed and not variable.const:
+            return f"{name} holds a function's address and is not const"
+        if variable.targets & borrowed and (variable.holds_function or name not in first.variables):
+            return f"{demangle(variable.symbol)} is initialised with another variable's address"
+    return None
+
+
 class _Catalog:
     """The builds for one architecture."""
 
@@ -52,7 +67,9 @@ class _Catalog:
         for entry in built.entries:
             self.kernels[entry.name] = found = Found(built, entry)
             plain = entry.plain_name
-            for name in {entry.symbol, *_tails(plain), *_tails(plain + entry.parameter_types)}:
+            # A template's name is qualified before it is looked up, since a namesake may not be compiled yet.
+            spell = (lambda name: [name]) if entry.base in self.first.templates else _tails
+            for name in {entry.symbol, *spell(plain), *spell(plain + entry.parameter_types)}:
                 self.spellings.setdefault(_squeeze(name), []).append(found)
 
 
@@ -94,6 +111,16 @@ class Contents:
                     found.setdefault(name, (built, variable))
         return found
 
+    @property
+    def defined(self) -> list[str]:
+        """The names of its kernels, and then of its own device functions."""
+        first, tree = self.first, self.first.program.tree
+        if self.source.language == "cuda":
+            functions = device_functions(self.source.text)
+        else:  # Linked functions have no line.
+            functions = [demangle(f.name).name for f in tree.functions if f.line] if tree else []
+        return [*(entry.base for entry in first.entries), *first.templates, *functions]
+
     def template(self, name: str) -> str | None:
         """The full name of the kernel template that `name` stands for."""
         matches = [template for template in self.first.templates if name in _tails(template)]
@@ -105,26 +132,27 @@ class Contents:
             catalog = self._catalog()
             if name in catalog.kernels:
                 return [catalog.kernels[name]]
-            if "<" in name and _squeeze(name) not in catalog.spellings and self.source.language == "cuda":
+            base, bracket, arguments = " ".join(name.split()).partition("<")
+            if bracket:
+                name = (self.template(base.strip()) or base) + bracket + arguments
+            if bracket and _squeeze(name) not in catalog.spellings and self.source.language == "cuda":
                 catalog.spellings[_squeeze(name)] = [self._instantiate(catalog, name)]
             spelled = catalog.spellings.get(_squeeze(name))
             # Instances that were asked for by name do not change what the bare name means.
             return spelled or [Found(catalog.first, e) for e in catalog.first.entries if name in _tails(e.base)]
 
     def _instantiate(self, catalog: _Catalog, name: str) -> Found:
-        base, bracket, arguments = " ".join(name.split()).partition("<")
         backend = selection.available()
-        expression = (self.template(base.strip()) or base) + bracket + arguments
-        built = build(self.source, backend.arch if backend else None, expression)
+        built = build(self.source, backend.arch if backend else None, name)
         if not built.entries:
             raise UnknownNameError(f"{name} is not a kernel. Only a __global__ function can be launched.")
-        if built.program.tree is None and any(variable.listed for variable in built.variables.values()):
-            raise UnsupportedError(
-                f"gpulab cannot read the PTX of {name}, so it could not share this module's variables. "
-                "Instantiate it in the source, with: template __global__ void ...;"
-            )
         known = catalog.spellings.get(built.entries[0].symbol)
         if not known:
+            if obstacle := _obstacle(built, catalog.first):
+                raise UnsupportedError(
+                    f"{name} cannot be compiled on request and still share the module's variables: {obstacle}. "
+                    f"Instantiate it in the source, with: template __global__ void {name}(...);"
+                )
             catalog.add(built)
         return known[0] if known else Found(built, built.entries[0])
 

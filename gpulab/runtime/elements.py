@@ -48,6 +48,15 @@ def family(name: str) -> str:
     return re.split(r"\d", name)[0].removeprefix("u")
 
 
+def same_element(wanted: str, given: str) -> bool:
+    """Signedness does not count. A type that NumPy lacks may come as unsigned integers that hold its bits."""
+    if wanted == given or bytes_of(wanted) != bytes_of(given):
+        return wanted == given or (bytes_of(wanted) == 16 and given in ("int64", "uint64"))
+    if wanted == "bfloat16" or wanted.startswith("float8"):
+        return given.startswith("uint")
+    return family(wanted) in ("int", "bool") and family(given) in ("int", "bool")
+
+
 def innermost(kind: CppType) -> tuple[CppType, tuple[int, ...]]:
     """An array type's element and dimensions."""
     shape: tuple[int, ...] = ()

@@ -117,9 +117,7 @@ def _parameters(
 ) -> tuple[Parameter, ...]:
     declared = function.parameters if function else ()
     sizes = kernel.parameter_sizes if kernel else tuple(parameter.size or 8 for parameter in declared)
-    types = translation.types.get(str(name)) if translation else None
-    if translation and translation.instance == symbol:
-        types = translation.instance_types
+    types = translation.types_of(symbol) if translation else None
     if types is None and name.parameters is not None:
         types = tuple(map(Described, name.parameters))
     if types is not None and len(types) != len(sizes):
@@ -156,13 +154,23 @@ def _source_names(name: Symbol, count: int, translation: Translation | None) -> 
 
 
 def _unchecked_parameters(parameters: Sequence[Parameter]) -> list[str]:
-    sized = [p.name for p in parameters if p.kind is Kind.BYTES]
-    untyped = [p.name for p in parameters if p.kind is Kind.POINTER and not p.typed and not _only_floats(p)]
-    return [
-        *([f"Only the size of {', '.join(sized)} is known, not the type."] if sized else []),
-        *([f"The element type of {', '.join(untyped)} is not checked: PTX has no pointer types."] if untyped else []),
-    ]
+    names: dict[str, list[str]] = {}
+    for parameter in parameters:
+        if reason := _gap(parameter):
+            names.setdefault(reason, []).append(parameter.name)
+    return [reason.format(", ".join(found)) for reason, found in names.items()]
 
 
-def _only_floats(parameter: Parameter) -> bool:
-    return parameter.usage.accesses is not None and parameter.usage.accesses <= {"f32", "f64"}
+def _gap(parameter: Parameter) -> str | None:
+    element, accesses = parameter.element, parameter.usage.accesses
+    if parameter.kind is Kind.BYTES:
+        return "Only the size of {} is known, not the type."
+    if parameter.kind is Kind.POINTER and not parameter.typed:
+        if accesses and accesses <= {"f32", "f64"}:
+            return "PTX has no pointer types: for {}, floats of the wrong width are refused, but integers are not."
+        return "PTX has no pointer types: the element type of {} is not checked."
+    if parameter.kind in (Kind.POINTER, Kind.STRUCT) and element and element.name is None:
+        return f"The fields of the struct are not checked for {{}}{', only its size' * bool(element.size)}."
+    if parameter.kind is Kind.INTEGER and parameter.type.startswith(".b"):
+        return "The PTX gives no type for {}, so a Python int is passed as an integer."
+    return None

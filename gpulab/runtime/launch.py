@@ -70,7 +70,14 @@ def make_launch(kernel: Kernel, plan: Plan, stream: object = None) -> Launch:
     return Launch(launch, Launcher(kernel, plan, stream))
 
 
-def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None) -> None:
+def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None, **others: Any) -> None:
+    if others:
+        named = ", ".join(others)
+        del arguments, others
+        raise LaunchError(
+            f"A launch takes the kernel's arguments by position, and only check= by name, not {named}. "
+            "Give stream= or shared= to kernel.configure(grid, block, ...)."
+        )
     if check is None:
         check = launcher.kernel._module._checks
     if not check and launcher.plan.repeat(arguments):

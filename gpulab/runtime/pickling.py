@@ -82,7 +82,7 @@ def restore_module(state: dict[str, Any]) -> Module:
             f"{VERSION}. Upgrade gpulab here."
         )
     module = Module(Contents(_restore_source(state["source"]), state["name"], state["values"]), state["checks"])
-    registry.add(module, keep=False)
+    registry.add(module)
     return module
 
 

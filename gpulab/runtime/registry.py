@@ -20,18 +20,30 @@ if TYPE_CHECKING:
 
 _lock = threading.RLock()
 _named: dict[str, Module] = {}
+_chosen: set[str] = set()
 _all: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 _serial = itertools.count()
 _replaced: weakref.WeakSet[Module] = weakref.WeakSet()
 
 
-def add(module: Module, keep: bool) -> None:
+def add(module: Module) -> None:
     with _lock:
         _all[next(_serial)] = module
-        if keep:
-            if before := _named.get(module._contents.name):
+
+
+def keep(module: Module, chosen: bool) -> None:
+    """Hold a module under its name, which the user chose or which is that of its first function.
+
+    An edit can change which function comes first. So a module also replaces one that is only named after a
+    function that it defines, or `--link` would find the code from before the edit.
+    """
+    name, defined = module._contents.name, set(module._contents.defined)
+    with _lock:
+        for stale in {name} | (defined - _chosen):
+            if before := _named.pop(stale, None):
                 _replaced.add(before)
-            _named[module._contents.name] = module
+        _named[name] = module
+        (_chosen.add if chosen else _chosen.discard)(name)
 
 
 def forget(module: Module) -> None:
@@ -46,9 +58,10 @@ def live() -> list[Module]:
 
 
 def find(name: str) -> Module:
-    """The module that was given this name, or else the newest that goes by it."""
+    """The module of this name, or else the newest cell that defines a function of this name."""
     with _lock:
-        by_name = {module._contents.name: module for module in live() if module not in _replaced} | _named
+        by_name = {module._contents.name: module for module in live() if module not in _replaced}
+        by_name |= {defined: module for module in _named.values() for defined in module._contents.defined} | _named
     if name not in by_name:
         raise UnknownNameError(f"There is no module named {name}. {list_choices(name, by_name)}")
     return by_name[name]

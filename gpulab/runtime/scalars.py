@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpulab.errors import LaunchError
-from gpulab.runtime.elements import family, to_bfloat16
+from gpulab.runtime.elements import family, same_element, to_bfloat16
 from gpulab.runtime.signature import Kind, Parameter
 
 _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
@@ -128,4 +128,7 @@ def _pack_bytes(parameter: Parameter, value: Any) -> bytes:
             else "Use a type of that size."
         )
         raise LaunchError(f"has {size} bytes, but the {value.dtype} given has {value.dtype.itemsize}. {fix}")
+    fields = [field[0].base.name for field in (value.dtype.fields or {}).values()]
+    if element and element.name and not all(same_element(element.name, field) for field in fields):
+        raise LaunchError(f"is made of {element.name}, not of {', '.join(fields)}. Give its dtype those fields.")
     return np.asarray(value).astype(value.dtype.newbyteorder("=")).tobytes()

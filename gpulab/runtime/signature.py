@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from gpulab.ptx.provenance import Usage
-from gpulab.ptx.tree import Variable
+from gpulab.ptx.tree import Variable, type_size
 from gpulab.runtime.elements import Element, cpp_element, family, innermost, ptx_element
 from gpulab.toolchain.nvrtc import Described
 
@@ -45,7 +45,7 @@ class Parameter:
     def takes_array(self) -> bool:
         if self.kind is Kind.POINTER or self.typed or self.size != 8:
             return self.kind is Kind.POINTER
-        return self.element is None or family(self.element.name or "") == "int"
+        return not self.usage.counts and (self.element is None or family(self.element.name or "") == "int")
 
 
 def from_size(name: str, size: int) -> Parameter:
@@ -59,8 +59,8 @@ def from_ptx(name: str, declared: Variable, size: int, usage: Usage, generated: 
         return Parameter(name, f"{text}{list(declared.shape or ()) or ''}", size, Kind.BYTES, usage=usage)
     if size == 8 and family(element) == "int" and (usage.pointer or ".ptr" in declared.qualifiers):
         return Parameter(name, text, size, Kind.POINTER, usage=usage)
-    if text[1] == "b" and family(element) == "int" and usage.floating and size in (4, 8):
-        element = f"float{8 * size}"
+    if text[1] == "b" and family(element) == "int" and type_size(usage.floating or "") == size:
+        element = ptx_element(usage.floating)
     elif family(element) == "int" and (text[1] == "b" or (generated and text[1] == "u")):
         return Parameter(name, text, size, Kind.INTEGER, usage=usage)
     return Parameter(name, text, size, Kind.NUMBER, Element(element, 1, size), usage)
@@ -78,7 +78,7 @@ def with_cpp_type(base: Parameter, described: Described, is_aggregate: bool | No
     if element.name and element.size == base.size and not element.name.startswith("float8"):
         return replace(typed, kind=Kind.NUMBER if element.lanes == 1 else Kind.STRUCT, element=element)
     if element.name is None and (is_aggregate or described.size):
-        return replace(typed, kind=Kind.STRUCT, element=None)
+        return replace(typed, kind=Kind.STRUCT, element=Element(None, 1, base.size))
     # A name that could be an enumeration or a typedef.
     return replace(base, type=str(kind), kind=Kind.BYTES if element.name else base.kind)
 

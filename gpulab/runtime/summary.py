@@ -68,7 +68,7 @@ def module_report(contents: Contents, warnings: Sequence[str] = ()) -> Report:
         *map(Note, first.notes),
     ]
     if len(first.warnings) > _MOST_ROWS:
-        parts.append(Note(f"{len(first.warnings) - _MOST_ROWS} more warnings are in the module's .log."))
+        parts.append(Note("More warnings are in the module's .log."))
     if not entries and not first.templates:
         parts.append(Note(f"There are no kernels here. A later cell can use this one with --link {contents.name}."))
     parts += _why_not_loaded(contents) or _unchecked(entries)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -33,6 +35,8 @@ class Variable:
     """Its value means nothing in another process."""
     holds_function: bool = False
     """Its value means nothing in another module."""
+    targets: frozenset[str] = frozenset()
+    """The symbols of the variables that its initializer points to."""
 
     @property
     def internal(self) -> bool:
@@ -42,7 +46,9 @@ class Variable:
 
     @property
     def listed(self) -> bool:
-        return not (self.internal or self.plain_constant or belongs_to_library(self.name) or "()::" in self.name)
+        return not (
+            self.internal or self.plain_constant or belongs_to_library(self.name) or self.symbol.startswith("_ZZ")
+        )
 
 
 def read_variables(
@@ -63,8 +69,9 @@ def read_variables(
             found.append(Variable(symbol, str(demangle(symbol)), at.space, at.size, holds_address=at.holds_address))
     constants = {name for translation in translations for name in translation.constants}
     found = [replace(v, plain_constant=v.name.rpartition("::")[2] in constants and v.name not in types) for v in found]
-    # A pass's suffix is no part of a C++ name, so such a variable goes by its symbol.
-    found = [replace(v, name=v.symbol) if v.symbol.startswith("_Z") and "$" in v.symbol else v for v in found]
+    # A function's static variable, a linked copy or a namesake is only told apart by its symbol.
+    counts = Counter(variable.name for variable in found)
+    found = [replace(v, name=v.symbol) if counts[v.name] > 1 or re.match(r"_ZZ|_Z.*\$", v.symbol) else v for v in found]
     return {v.name: _with_cpp_type(v, types[v.name][0]) if len(types.get(v.name, ())) == 1 else v for v in found}
 
 
@@ -77,6 +84,7 @@ def _from_ptx(declared: ptx.Variable, size: int, functions: set[str]) -> Variabl
         size,
         holds_address=bool(used),
         holds_function=bool(used & functions),
+        targets=frozenset(used - functions),
     )
     element = ptx_element(declared.type)
     if element is None or declared.type == "b8":

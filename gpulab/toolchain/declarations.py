@@ -54,7 +54,7 @@ def find_declarations(text: str) -> list[Declaration]:
 
 
 def _heads(text: str) -> Iterator[tuple[str, str, bool]]:
-    """Each statement at namespace scope, up to its body or semicolon."""
+    """Each statement at namespace scope, up to its body or semicolon. Prototypes are left out."""
     code = blank_comments(text, literals=True)
     namespaces: list[str] = []
     bodies = conditions = end = 0
@@ -74,10 +74,14 @@ def _heads(text: str) -> Iterator[tuple[str, str, bool]]:
         elif piece[0] == "{" and (namespace := _NAMESPACE.match(head)):
             namespaces.append(f"{namespace[1]}::" if namespace[1] else "")
         else:
-            if head and not (piece[0] == ";" and "__global__" in head):  # A prototype may have other names.
+            if head and not (piece[0] == ";" and _is_prototype(head)):
                 yield head, "".join(namespaces), conditions > 0
             bodies += piece[0] == "{"
         head = ""
+
+
+def _is_prototype(head: str) -> bool:
+    return "__global__" in head or (head.endswith(")") and "=" not in head[: _opening(head)])
 
 
 def _read(head: str, scope: str, conditional: bool) -> Iterator[Declaration]:
@@ -129,16 +133,10 @@ def _parameter_name(parameter: str) -> str:
     return name[1] if name and name[1] not in _TYPE_WORDS else ""
 
 
-def first_function(text: str) -> str | None:
-    """The name of the first device function."""
-    for head, _, _ in _heads(text):
-        if (
-            "__device__" in head
-            and "static" not in head
-            and (name := re.search(r"(\w+)\s*$", head[: _opening(head)][-200:]))
-        ):
-            return name[1]
-    return None
+def device_functions(text: str) -> list[str]:
+    """The device functions that the text defines for other modules to call."""
+    heads = (head for head, _, _ in _heads(text) if "__device__" in head and not re.search(r"\bstatic\b|^[^(]*=", head))
+    return [name[1] for head in heads if (name := re.search(r"(\w+)\s*$", head[: _opening(head)][-200:]))]
 
 
 def host_constants(text: str) -> set[str]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulab.errors import CompileError
@@ -14,7 +15,7 @@ CELL = "cell.cu"
 """The name under which NVRTC knows the user's text."""
 
 _NVRTC = re.compile(
-    r"^(?:(?P<file>\S.*?)\((?P<line>\d+)\): |nvrtc: |[A-Z][\w -]* )?"
+    r"^(?:(?P<file>\S.*?)\((?P<line>\d+)\): |nvrtc: |(?P<end>At end of source): |[A-Z][\w -]* )?"
     r"(?:catastrophic |command-line )?(?P<severity>error|warning)(?: #\S+)? ?: (?P<message>.*)"
     r"(?P<detail>(?:\n .*)*)",
     re.MULTILINE,
@@ -36,13 +37,17 @@ _HINTS = {
     r"'(wgmma|setmaxnreg|tcgen05).* not supported on \.target 'sm_\d+'": (
         "It needs the chip's own target, such as --arch sm_90a."
     ),
+    r"too much shared data": (
+        "Static shared memory ends at 48 KiB. Declare it extern __shared__, and launch with configure(..., shared=N)."
+    ),
+    r"too much global constant data": "Constant memory ends at 64 KiB. Use __device__, or pass an array.",
     r"--gpu-architecture|for option 'gpu-name'": (
         "This version of the CUDA compilers does not know that architecture. Choose one such as sm_80 or sm_90."
     ),
     r"unrecognized option|Unknown option": "Check its spelling; options for the host compiler do not apply.",
     r"unrecognized token|near '\?'": "Look for curly quotes or long dashes pasted from a document.",
 }
-_MOST_SHOWN = 8
+_MOST_READ, _MOST_SHOWN = 100, 8
 
 
 @dataclass(frozen=True)
@@ -59,9 +64,18 @@ class Diagnostic:
         return f"{self.place}{': ' * bool(self.place)}{self.message}\n{self.excerpt}".rstrip()
 
 
+def _first_of_each(pattern: re.Pattern[str], log: str) -> Iterator[re.Match[str]]:
+    """Quoting a line takes a pass over the source, so a flood of messages is cut short."""
+    counts: Counter[str] = Counter()
+    for match in pattern.finditer(log):
+        counts[match["severity"]] += 1
+        if counts[match["severity"]] <= _MOST_READ:
+            yield match
+
+
 def read_nvrtc_log(log: str, text: str, headers: Mapping[str, str]) -> list[Diagnostic]:
     found = []
-    for match in _NVRTC.finditer(log):
+    for match in _first_of_each(_NVRTC, log):
         file, line, place, excerpt = match["file"], None, "", ""
         detail = match["detail"].split("\n")[1:]
         caret = next((i for i, row in enumerate(detail) if row.strip() == "^"), None)
@@ -75,6 +89,11 @@ def read_nvrtc_log(log: str, text: str, headers: Mapping[str, str]) -> list[Diag
             excerpt = quote_line(text if file == CELL else headers.get(file, ""), number, column)
             if file != CELL and line:
                 excerpt += f"\nwhich was reached from\n{quote_line(text, line)}"
+        elif match["end"]:  # An unclosed bracket. A note may follow that says where it opened.
+            opened = re.match(rf"\s*{re.escape(CELL)}\((\d+)\): note", log[match.end() :])
+            line = int(opened[1]) if opened else text.rstrip().count("\n") + 1
+            place = f"line {line}{' opens a bracket that is never closed' * bool(opened)}"
+            excerpt = quote_line(text, line)
         message = match["message"].partition(" Consider using -default-device")[0]
         message = "\n".join([message, *(f"  {note.strip()[:300]}" for note in notes[:6] if note.strip())])
         found.append(Diagnostic(match["severity"], message, line, file, place, excerpt.strip("\n")))
@@ -84,14 +103,14 @@ def read_nvrtc_log(log: str, text: str, headers: Mapping[str, str]) -> list[Diag
 def read_ptxas_log(log: str, text: str, source_line: Callable[[int], int | None]) -> list[Diagnostic]:
     """`source_line` maps a line of what was assembled to a line of `text`."""
     found: list[Diagnostic] = []
-    for match in _PTXAS.finditer(log):
+    for match in _first_of_each(_PTXAS, log):
         if "aborted due to errors" in match["message"]:
             continue
         line = source_line(int(match["line"])) if match["line"] else None
-        message = match["message"].strip()
-        if unresolved := re.match(r"Unresolved extern \w+ '(.*)'", message):
-            name = demangle(unresolved[1]).name
-            message = message.replace(unresolved[1], name)
+        message = re.sub(r"0x([0-9a-f]+)(?= bytes| max)", lambda size: str(int(size[1], 16)), match["message"].strip())
+        if about := re.match(r"(?:Unresolved extern \w+|Entry function) '(.*?)'", message):
+            name = demangle(about[1]).name
+            message = message.replace(f"'{about[1]}'", f"'{name}'")
             mention = re.search(rf"(?<![\w$]){re.escape(name.rpartition('::')[2])}\b", blank_comments(text))
             line = line or (line_at(text, mention.start()) if mention else None)
         severity = "warning" if match["severity"] == "warning" else "error"
@@ -106,7 +125,7 @@ def as_error(diagnostics: Sequence[Diagnostic], log: str, preface: str = "") -> 
     errors = [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
     rows = [preface, *map(str, errors[:_MOST_SHOWN])] if errors else [preface, log.strip()]
     if len(errors) > _MOST_SHOWN:
-        rows.append(f"{len(errors) - _MOST_SHOWN} more errors are in this exception's .log.")
+        rows.append("More errors are in this exception's .log.")
     rows += [hint for pattern, hint in _HINTS.items() if errors and re.search(pattern, errors[0].message)]
     line = next((error.line for error in errors if error.line), None)
     return CompileError("\n".join(filter(None, rows)), line, log)

@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gpulab.errors import CompileError, UnsupportedError
@@ -15,12 +15,16 @@ from gpulab.toolchain import cache, locate
 from gpulab.toolchain.declarations import Declaration, belongs_to_library, find_declarations, host_constants
 from gpulab.toolchain.diagnostics import CELL, Diagnostic, as_error, read_nvrtc_log
 from gpulab.toolchain.includes import Includes
-from gpulab.toolchain.mangling import CppType, demangle
+from gpulab.toolchain.mangling import CppType, Symbol, demangle
 from gpulab.toolchain.options import Options
-from gpulab.toolchain.standard_headers import PRELUDE, implicit_headers, standard_headers
+from gpulab.toolchain.standard_headers import PRELUDE, implicit_header, standard_headers
 
+_IMPLICIT = "gpulab_implicit.h"
+_BUILTINS = ("void", "bool", "char", "signed", "short", "int", "unsigned", "long", "float", "double")
 _NAME_MAP = "__nv_name_map"  # Where NVRTC reports a name expression that does not compile.
-_DEFINED = re.compile(r"^(?:\.\w+ )?\.(?:(entry) |(?:global|const) [^=;\n]*?)([\w$]+)\s*[(\[=;]", re.MULTILINE)
+_DEFINED = re.compile(
+    r"^(?:\.visible |\.weak )?\.(?:(entry) |(?:global|const) [^=;\n]*?)([\w$]+)\s*[(\[=;]", re.MULTILINE
+)
 
 
 class Described(NamedTuple):
@@ -47,6 +51,13 @@ class Translation:
     """The symbol of the template instance that was asked for."""
     instance_types: tuple[Described, ...] | None
 
+    def types_of(self, symbol: str) -> tuple[Described, ...] | None:
+        """The parameter types of a kernel."""
+        if symbol == self.instance:
+            return self.instance_types
+        name = demangle(symbol)
+        return self.types.get(str(name), self.types.get(_of_same_type(name)))
+
 
 class _Result(NamedTuple):
     ptx: str | None
@@ -71,6 +82,11 @@ def _probe(name: str) -> str:
     return f"&__gpulab::__probe<__gpulab::__describe<decltype(({name}))>::__type>"
 
 
+def _of_same_type(kernel: Symbol) -> str:
+    """An expression with the type of a kernel whose own name is ambiguous."""
+    return f"*(void (*)({', '.join(map(str, kernel.parameters or ()))}))0"
+
+
 def _last(name: str) -> str:
     return name.rpartition("::")[2]
 
@@ -83,6 +99,7 @@ def translate(
     everything = "\n".join(texts)
     declarations = tuple(declaration for text in texts for declaration in find_declarations(text))
     constants = host_constants(everything) - {_last(declaration.name) for declaration in declarations}
+    source = replace(source, headers=(*source.headers, (_IMPLICIT, implicit_header(everything, options.defines))))
     words = [
         f"-arch={arch.replace('sm_', 'compute_')}",
         *(["-rdc=true"] if relocatable else []),
@@ -90,7 +107,7 @@ def translate(
         *([] if "-G" in options.compiler else ["-lineinfo"]),
         # NVRTC's own cache would start the driver, and would only repeat ours.
         *(["--no-cache"] if _library()[1] >= (12, 9) else []),
-        *(f"-include={name}" for name in (PRELUDE, *implicit_headers(everything))),
+        *(f"-include={name}" for name in (PRELUDE, _IMPLICIT)),
         *(f"-D{define}" for define in options.defines),
         *(f"-I{folder}" for folder in (*options.include_folders, *locate.header_folders())),
         *options.compiler,
@@ -112,12 +129,15 @@ def translate(
 
 def _read_types(result: _Result) -> dict[str, tuple[Described, ...]]:
     symbols = {symbol for _, symbol in _DEFINED.findall(result.ptx or "")}
+    names = {str(demangle(symbol)) for symbol in symbols}
     types = {}
     for expression, symbol in result.lowered.items():
         match = re.search(r"decltype\(\((.*)\)\)", expression)
         if match and (described := _read_probe(symbol)) is not None:
             types[match[1]] = described
-            if _last(match[1]) in symbols:  # extern "C" leaves the namespace out of the symbol.
+            if (
+                _last(match[1]) in symbols and match[1] not in names
+            ):  # extern "C" leaves the namespace out of the symbol.
                 types.setdefault(_last(match[1]), described)
     return types
 
@@ -150,16 +170,16 @@ def _compile_and_describe(
     required = [instance] if instance else []
     result = _compile_asking(source, words, required, asked + [_probe(name) for name in required])
     known, missed = _read_types(result), []
-    qualified = {_last(declaration.name): declaration.name for declaration in declarations}
+    qualified = {_last(d.name): d.name for d in declarations} | {name: name for name in counts}
     for is_kernel, symbol in _DEFINED.findall(result.ptx or ""):
         name = demangle(symbol)
         if is_kernel:  # A mangled name that holds only built-in types already says everything.
-            spelled_out = name.parameters is not None and all(map(_is_builtin, name.parameters))
-            wanted = not spelled_out and counts[name.name] <= 1
+            wanted = name.parameters is None or not all(map(_is_builtin, name.parameters))
         else:
             wanted = _last(name.name) in mentioned and not belongs_to_library(name.name)
         if wanted and symbol != result.lowered.get(instance or "") and str(name) not in known:
-            missed.append(_probe(qualified.get(symbol, str(name))))
+            ambiguous = counts[name.name] > 1 and name.parameters
+            missed.append(_probe(_of_same_type(name) if ambiguous else qualified.get(symbol, str(name))))
     if missed:
         result.lowered.update(_compile_asking(source, words, [], missed).lowered)
     return result
@@ -168,17 +188,7 @@ def _compile_and_describe(
 def _is_builtin(kind: CppType) -> bool:
     while kind.target:
         kind = kind.target
-    return kind.name.removeprefix("unsigned ") in [
-        "void",
-        "bool",
-        "char",
-        "short",
-        "int",
-        "unsigned",
-        "long",
-        "float",
-        "double",
-    ]
+    return kind.name.partition(" ")[0] in _BUILTINS
 
 
 def _compile_asking(source: Includes, words: list[str], required: list[str], optional: list[str]) -> _Result:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 PRELUDE = "gpulab_prelude.h"
 
+_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor
+    fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf
+    nearbyint nextafter pow remainder remquo rint round scalbn sin sinh sqrt tan tanh tgamma trunc""".split()
 # NVRTC declares these functions by itself; the headers only have to exist and fill `std`.
 _FUNCTIONS = {
     "stdio": "printf",
@@ -15,11 +19,7 @@ _FUNCTIONS = {
     "string": "memcpy memset size_t",
     "stddef": "size_t ptrdiff_t",
     "time": "clock clock_t",
-    "math": """abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1
-        fabs fdim floor fma fmax fmin fmod frexp hypot ilogb isfinite isinf isnan ldexp lgamma llrint llround
-        log log10 log1p log2 logb lrint lround modf nearbyint nextafter pow remainder remquo rint round scalbn
-        signbit sin sinh sqrt tan tanh tgamma trunc ceilf cosf expf fabsf floorf fmaxf fminf logf powf sinf
-        sqrtf tanhf""",
+    "math": " ".join(["abs isfinite isinf isnan signbit", *_MATH, *(f"{name}f" for name in _MATH)]),
     "stdint": """int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t intptr_t uintptr_t intmax_t
         uintmax_t""",
     "assert": "",
@@ -40,61 +40,51 @@ _CUB_PARTS = [
     *(f"warp/warp_{name}" for name in "exchange load merge_sort reduce scan store".split()),
 ]
 _COMPLEX = "complex abs arg conj cos exp log norm polar pow sin sqrt".split()
-_ALGORITHM = """#pragma once
-namespace std {
-template <class _Tp> __device__ constexpr const _Tp& min(const _Tp& __a, const _Tp& __b) {
-    return __b < __a ? __b : __a;
-}
-template <class _Tp> __device__ constexpr const _Tp& max(const _Tp& __a, const _Tp& __b) {
-    return __a < __b ? __b : __a;
-}
-template <class _Tp> __device__ constexpr const _Tp& clamp(const _Tp& __v, const _Tp& __low, const _Tp& __high) {
-    return std::min(std::max(__v, __low), __high);
-}
-}
-"""
 _INTEGER_TYPE = r"u?int(?:8|16|32|64|ptr)_t"
+_SHORT_NAMES = {f"u{name}": f"typedef unsigned {name} u{name};\n" for name in ("short", "int", "long")}
+_IMPLIED_BY = {
+    "stdint.h": rf"\b(?:{_INTEGER_TYPE}|U?INT\d+_M..|SIZE_MAX)\b",
+    "stddef.h": r"\boffsetof\b",
+    "math.h": r"\b(?:M_[A-Z0-9_]+|INFINITY|NAN|HUGE_VALF?)\b",
+    "cmath": r"\bstd::",
+    "float.h": r"\b(?:FLT|DBL)_[A-Z]",
+    "limits.h": r"\b(?:[A-Z]+_(?:MAX|MIN)|CHAR_BIT)\b",
+}
 
 
 @functools.cache
 def standard_headers() -> dict[str, str]:
     headers = {path.name: path.read_text("ascii") for path in (Path(__file__).parent / "include").glob("*.h")}
     for name, functions in _FUNCTIONS.items():
-        headers.setdefault(f"{name}.h", '#include "stdint.h"\n' * (name == "inttypes"))
+        headers.setdefault(f"{name}.h", "")
         imports = "".join(f"using ::{function};\n" for function in functions.split())
         headers[f"c{name}"] = f"#pragma once\n#include <{name}.h>\nnamespace std {{\n{imports}}}\n"
     for name in _FROM_LIBCUDACXX:
         headers[name] = f"#pragma once\n#include <cuda/std/{name}>\nnamespace std {{ using namespace cuda::std; }}\n"
-    headers["sys/types.h"] = "typedef unsigned short ushort; typedef unsigned uint; typedef unsigned long ulong;\n"
+    headers["sys/types.h"] = "".join(_SHORT_NAMES.values())
     imports = "".join(f"using cuda::std::{name};\n" for name in _COMPLEX)
+    headers["complex"] += f"namespace std {{\n{imports}}}\n"  # By name, or <cmath>'s overloads would hide them.
     headers["thrust/complex.h"] = f"#pragma once\n#include <cuda/std/complex>\nnamespace thrust {{\n{imports}}}\n"
-    headers["algorithm"] = _ALGORITHM
+    headers["algorithm"] = headers.pop("algorithm.h")
     headers["cub/cub.cuh"] = "".join(f"#include <cub/{part}.cuh>\n" for part in _CUB_PARTS)
     headers.update(dict.fromkeys(_HOST_ONLY, "namespace std {}\n"))
     headers.update(dict.fromkeys(_BUILT_IN, "#include <stdint.h>\n"))
     return dict(sorted(headers.items()))
 
 
-def implicit_headers(text: str) -> list[str]:
-    """What nvcc makes visible with no `#include`. Code written for NVRTC often brings its own typedefs."""
-    defines_own = re.search(rf"\btypedef\b[\w \t]{{1,60}}\b{_INTEGER_TYPE}\s*;|\busing\s+{_INTEGER_TYPE}\s*=", text)
-    wanted = {
-        "stdint.h": rf"\b(?:{_INTEGER_TYPE}|U?INT\d+_M..|SIZE_MAX)\b" if not defines_own else None,
-        "math.h": r"\b(?:M_[A-Z0-9_]+|INFINITY|NAN|HUGE_VALF?)\b",
-        "cmath": r"\bstd::",
-        "sys/types.h": r"\bu(?:short|int|long)\b" if not re.search(r"\bulong\s*[;=]", text) else None,
-        "float.h": r"\b(?:FLT|DBL)_[A-Z]",
-        "limits.h": r"\b(?:[A-Z]+_(?:MAX|MIN)|CHAR_BIT)\b",
-    }
-    headers = standard_headers()
-    return [
-        name
-        for name, pattern in wanted.items()
-        if pattern and re.search(pattern, text) and not _redefines(text, headers["math.h" if name == "cmath" else name])
-    ]
-
-
-def _redefines(text: str, header: str) -> bool:
-    """Whether the text declares a constant under one of the header's macro names."""
-    declared = set(re.findall(r"\b(?:float|double|int)\s+([A-Z][A-Z0-9_]+)\s*=", text))
-    return any(f"#define {name} " in header for name in declared)
+def implicit_header(text: str, defines: Sequence[str]) -> str:
+    """What nvcc makes visible with no `#include`, less what the text defines for itself, as code for NVRTC may."""
+    own_types = set(re.findall(r"\b(?:typedef\b[\w \t]{1,60}|using\s+)\b(\w+)\s*[;=]", text))
+    own_macros = set(re.findall(r"(?:#\s*define|\b(?:float|double|int))\s+([A-Z][A-Z0-9_]+)\b", text))
+    own_macros -= {define.partition("=")[0] for define in defines}
+    wanted = [name for name, pattern in _IMPLIED_BY.items() if re.search(pattern, text)]
+    if any(re.fullmatch(_INTEGER_TYPE, name) for name in own_types):
+        wanted = [name for name in wanted if name != "stdint.h"]
+    offered = "".join(standard_headers()["math.h" if name == "cmath" else name] for name in wanted)
+    return "".join(
+        [
+            *(f"#include <{name}>\n" for name in wanted),
+            *(f"#undef {name}\n" for name in sorted(own_macros) if f"#define {name} " in offered),
+            *(typedef for name, typedef in _SHORT_NAMES.items() if name in text and name not in own_types),
+        ]
+    )

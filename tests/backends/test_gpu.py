@@ -353,3 +353,21 @@ def test_a_lost_context_is_explained_once_and_the_rest_keeps_working(cupy, check
     assert output.count("Restart") == 1
     assert "lost earlier" in output
     assert "[0.] wild(float* x, float* y)" in output
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_given_stream_joins_the_capture_and_keeps_its_order(cupy, saxpy, slow_fill, warm):
+    main, side = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    x, y, launch = cupy.zeros(32, "f"), cupy.zeros(32, "f"), saxpy.configure(1, 32, stream=side)
+    if warm:
+        launch(1.0, x, y, 32, check=False)
+    cupy.cuda.Device().synchronize()
+    with main:
+        main.begin_capture()
+        for value in (1.0, 10.0):
+            slow_fill[1, 32](x, value, 50, check=False)
+            launch(1.0, x, y, 32, check=False)
+            main.wait_event(side.record())
+        graph = main.end_capture()
+        graph.launch()
+        assert (y.get() == 11).all()

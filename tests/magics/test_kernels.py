@@ -190,3 +190,11 @@ def test_the_examples_in_the_help_run(backend, shell, name):
     run(shell, "out = x")
     run(shell, "\n".join(line[4:] for line in example.split("\n")))
     assert shell.user_ns["x"][:2].tolist() == ([42, 1] if name == "ptx" else [0, 2])
+
+
+def test_an_edit_that_renames_a_library_does_not_leave_the_old_code_to_link(shell):
+    run(shell, "%%cuda\n__device__ int act() { return 111; }")
+    run(shell, "%%cuda\n__device__ int helper() { return 222; }\n__device__ int act() { return helper(); }")
+    for _ in range(2):
+        run(shell, "%%cuda -n m --link act\n__device__ int act(); __global__ void k(int* x) { *x = act(); }")
+        assert " 222;" in shell.user_ns["m"].ptx and " 111;" not in shell.user_ns["m"].ptx

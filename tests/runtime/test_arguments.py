@@ -212,3 +212,57 @@ def test_bfloat16_rounds_once_to_nearest_even():
 
 def test_a_kernel_that_a_macro_makes_still_has_its_types(typed):
     assert typed["from_macro"].signature == "from_macro(const short* arg1)"
+
+
+def ptx_kernel(parameters, body):
+    registers = ".reg .u64 p, q; .reg .pred t; .reg .b32 w; .reg .b16 h; ld.param.u64 p, [x];"
+    return gpulab.compile_ptx(f".entry k(.param .u64 x, {parameters}) {{ {registers} {body} }}")["k"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "ld.param.u64 q, [n]; setp.le.u64 t, q, 5; @t st.u8 [p], 0;",
+        "ld.param.u64 q, [n]; mad.lo.u64 p, q, 4, p; st.u8 [p], 0;",
+    ],
+)
+def test_a_64_bit_length_or_stride_in_ptx_is_not_confused_with_a_pointer(body):
+    launch = ptx_kernel(".param .u64 n", body)[1, 1]
+    launch.bind(X, 8)
+    with pytest.raises(gpulab.LaunchError, match="single value"):
+        launch.bind(X, np.array([8]))
+    with pytest.raises(gpulab.LaunchError, match="needs an array"):
+        launch.bind(8, X)
+
+
+def test_the_end_of_a_range_in_ptx_is_still_a_pointer():
+    kernel = ptx_kernel(".param .u64 end", "ld.param.u64 q, [end]; setp.lt.u64 t, p, q; @t st.u8 [p], 0;")
+    assert kernel[1, 1].bind(X, X[-1:])
+
+
+@pytest.mark.parametrize(
+    ("parameter", "body", "expected"),
+    [
+        (".param .b32 a", "ld.param.b32 w, [a]; st.f32 [p], w;", np.float32(2)),
+        (".param .b16 a", "ld.param.b16 h, [a]; mul.f16 h, h, h;", np.float16(2)),
+    ],
+)
+def test_untyped_bits_take_the_float_type_that_uses_them(parameter, body, expected):
+    assert ptx_kernel(parameter, body)[1, 1]._launcher.choose([Y, 2])[1][1].data == expected.tobytes()
+
+
+def test_structs_are_measured_in_overloads_too():
+    module = gpulab.compile_cuda("struct P { int a, b, c; }; __global__ void k(P* p) {} __global__ void k(int2 v) {}")
+    assert "only its size" in module["k(P*)"].unchecked[0]
+    for name, value, reason in [
+        ("k(P*)", np.zeros(2, "i4,i4"), "structs of 12 bytes"),
+        ("k(P*)", np.zeros(6, np.int64), "widest field has 4 bytes"),
+        ("k(int2)", np.zeros(1, "f4,f4")[0], "made of int32"),
+    ]:
+        with pytest.raises(gpulab.LaunchError, match=reason):
+            module[name][1, 1](value)
+
+
+def test_keywords_are_refused_with_where_they_belong(saxpy):
+    with pytest.raises(gpulab.LaunchError, match=r"not stream.*configure"):
+        saxpy(2.0, X, Y, 1000, stream=None)

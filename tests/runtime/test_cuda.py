@@ -66,6 +66,13 @@ SAMPLES = {
         LANES,
     ),
     "complex": ("#include <thrust/complex.h>", "out[t] = thrust::norm(thrust::complex<float>(t, 2));", LANES**2 + 4),
+    "own macros": ("#define M_PI 3\ntypedef long long uint;", "out[t] = uint(M_PI) + (FLT_MAX > INFINITY);", 3),
+    "more of the library": (
+        INCLUDES + "#include <algorithm>\n#include <complex>\nstruct S { char c; double d; };",
+        """static_assert(offsetof(S, d) == 8 && sizeof(PRId64) == 4);
+        out[t] = std::max({t, 3, 1}) + std::roundf(std::abs(std::complex<float>(3, 4)));""",
+        np.maximum(LANES, 3) + 5,
+    ),
     "lambdas and constexpr": (
         "constexpr int square(int x) { return x * x; }\nconst int N = 3;",
         "auto f = [=](int x) { return square(x) + N; }; out[t] = f(t);",
@@ -180,6 +187,12 @@ def test_a_struct_arrives_by_value(backend):
     ("source", "line", "message"),
     [
         (SAXPY_CUDA.replace("x[i] +", "z[i] +"), 3, '"z" is undefined'),
+        ("\n__global__ void k(int* x) {\n if (x) { *x = 1;\n}\n", 2, "never closed"),
+        (
+            "\n__global__ void k(int* x) { __shared__ int s[20000]; s[*x] = 1; *x = s[x[1]]; }",
+            2,
+            "80000 bytes(.|\n)*shared=",
+        ),
         ("\n#include <missing.h>", 2, "-I"),
         (SAXPY_CUDA + "int main() {}", 5, "launch the kernel from Python"),
         ('__global__ void k() {\n\n asm("frob.u32 1;");\n}', 3, "frob"),
@@ -235,3 +248,16 @@ def test_recompiling_sweeps_a_macro_and_keeps_the_other_options():
     second = first.recompile(options=["-DA=3"])
     assert (", 200;" in first.ptx, ", 300;" in second.ptx) == (True, True)
     assert (second.options, second.source) == (("-DB=100", "-DA=3"), first.source)
+
+
+def test_namesakes_keep_their_own_types_and_instances():
+    module = gpulab.compile_cuda("""
+        namespace a { __device__ float t[4]; __global__ void g(float* x) {} template <class T> __global__ void k(T* a) {} }
+        template <class T> __global__ void k(T* plain) {}
+        #ifndef GUARD
+        __device__ int t[4];
+        extern "C" __global__ void g(int* x) {}
+        #endif""")
+    assert repr(module.globals).count("float[4]") == repr(module.globals).count(" t: int[4]") == 1
+    assert module["g"].signature == "g(int* x)"
+    assert [module[name].signature.partition("(")[0] for name in ("a::k<int>", "k<int>")] == ["a::k<int>", "k<int>"]

@@ -119,3 +119,31 @@ def test_a_managed_variable_works(cupy):
     module.globals["m"] = [2, 0]
     module["k"][1, 1]()
     assert module.globals["m"].tolist() == [2, 3]
+
+
+def test_instances_keep_the_static_tables_of_overloads_apart(backend):
+    module = gpulab.compile_cuda("""
+        __device__ float pick(float, int i) { static const float table[4] = {1, 2, 3, 4}; return table[i]; }
+        __device__ double pick(double, int i) { static const double table[4] = {5, 6, 7, 8}; return table[i]; }
+        template <class T> __global__ void k(T* out) { out[threadIdx.x] = pick(T(), threadIdx.x); }""")
+    single, double = np.zeros(4, "f"), np.zeros(4)
+    module["k<float>"][1, 4](single)
+    module["k<double>"][1, 4](double)
+    assert [*single, *double] == [1, 2, 3, 4, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("before", "body"),
+    [
+        ("__device__ float a[4], b[4];", "static float* const both[2] = {a, b}; both[threadIdx.x][0] = *out;"),
+        (
+            "__device__ float f(float x) { return x; } __device__ struct { float (*op)(float); float gain; } c = {f, 1};",
+            "*out = c.op(c.gain);",
+        ),
+    ],
+)
+def test_an_instance_that_could_not_share_the_variables_is_refused_with_a_fix_that_works(before, body):
+    source = f"{before} template <class T> __global__ void k(T* out) {{ {body} }}"
+    with pytest.raises(gpulab.UnsupportedError, match="Instantiate it in the source"):
+        gpulab.compile_cuda(source)["k<float>"]
+    assert gpulab.compile_cuda(source + "template __global__ void k<float>(float*);")["k<float>"].registers

@@ -14,7 +14,7 @@ from gpulab.backends.arrays import ArrayView
 from gpulab.backends.gpu import printing
 from gpulab.backends.gpu.driver import call, cuda
 from gpulab.backends.gpu.parameters import ParameterBlock
-from gpulab.backends.gpu.streams import handle_of, is_capturing, order, producer_of
+from gpulab.backends.gpu.streams import follow, handle_of, is_capturing, order, producer_of
 from gpulab.backends.protocol import Shape
 from gpulab.errors import LaunchError
 
@@ -39,14 +39,13 @@ class GpuQueue:
                 )
             if not array.on_host and (producer := producer_of(array, device.ordinal)) is not None:
                 producers.append(producer)
-        self.stream = handle_of(stream) if stream is not None else producers[0] if producers else self.ambient
-        if stream is None and self.stream != self.ambient and is_capturing(self.ambient):
-            self.stream = self.ambient  # CuPy is capturing, and the first array is another library's.
-        self.capturing = is_capturing(self.stream)
-        # A capture cannot wait for work outside it.
-        others = set() if self.capturing else set(producers) - {self.stream}
-        for producer in others:
-            order(producer, self.stream)
+        if stream is not None:
+            self.stream = handle_of(stream)
+        else:  # A launch belongs to a capture that any of the libraries is making.
+            candidates = dict.fromkeys([*producers, self.ambient])
+            self.stream = next(filter(is_capturing, candidates), next(iter(candidates)))
+        others = {producer for producer in set(producers) - {self.stream} if follow(producer, self.stream)}
+        self.capturing = is_capturing(self.stream)  # Following a capturing stream joins its capture.
         # With a stream of the caller's choosing, what follows is the caller's to order.
         self.followers = others if stream is None else set()
 

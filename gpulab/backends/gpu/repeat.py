@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 import cupy
 
 from gpulab.backends.gpu.parameters import ParameterBlock
-from gpulab.backends.gpu.streams import handle_of, is_capturing, order
+from gpulab.backends.gpu.streams import follow, handle_of, is_capturing
 from gpulab.backends.protocol import Argument, Repeat, Shape
 
 if TYPE_CHECKING:
@@ -123,10 +123,9 @@ def _scope(function: GpuFunction, shape: Shape, stream: object, library: str) ->
         if given is None and library != "cupy":
             ambient: int = cupy.cuda.get_current_stream(device.ordinal).ptr
             target = ambient if is_capturing(ambient) else target
+        follow(producer, target)
         if is_capturing(target):
             device.graphs.hold(target, function.image)
-        else:
-            order(producer, target)
         return target
 
     scope = dict(zip(("gx", "gy", "gz", "bx", "by", "bz"), (*shape.grid, *shape.block), strict=True)) | {

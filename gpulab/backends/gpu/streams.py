@@ -41,6 +41,14 @@ def is_capturing(stream: int) -> bool:
     return stream not in _LEGACY and bool(call(cuda.cuStreamIsCapturing, stream))
 
 
+def follow(producer: int, stream: int) -> bool:
+    """Order `stream` after `producer`, unless that would make a capture wait for work outside it."""
+    if producer == stream or (is_capturing(stream) and not is_capturing(producer)):
+        return False
+    order(producer, stream)
+    return True
+
+
 def order(first: int, then: int) -> None:
     """Make later work on `then` wait for the work now on `first`."""
     if first == then:
