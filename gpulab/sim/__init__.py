@@ -1,0 +1,1 @@
+"""Runs a PTX tree on the CPU, with NumPy alone."""

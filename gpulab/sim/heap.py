@@ -1,0 +1,58 @@
+"""The simulated device's global memory.
+
+Each allocation sits in the middle of a window of 2^40 addresses, so a stray pointer still tells which one it left.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.errors import BackendError, LaunchError
+
+WINDOW_BITS = 40
+SHARED_WINDOW, LOCAL_WINDOW, CODE_WINDOW = 1, 2, 3
+"""Where generic addresses of shared and local memory, and the addresses of functions, lie."""
+_FIRST_WINDOW, _WINDOWS = 16, 1 << 22
+_PADDING = 32  # The widest access. Every typed view then covers all the bytes.
+
+_live: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
+_turn = itertools.count()
+_lock = threading.Lock()
+
+
+class Allocation:
+    """Zeroed device memory, which is freed when the last reference to this object goes."""
+
+    __slots__ = ("__weakref__", "address", "data", "itemsize", "name", "padded", "size")
+
+    def __init__(self, size: int, name: str | None = None, itemsize: int = 1) -> None:
+        try:
+            self.padded = np.zeros(size // _PADDING * _PADDING + _PADDING, np.uint8)
+        except (MemoryError, ValueError):
+            raise BackendError(f"The simulator cannot allocate {size} bytes of host memory. Use less data.") from None
+        self.data: NDArray[np.uint8] = self.padded[:size]
+        self.size = size
+        self.name = name
+        self.itemsize = itemsize
+        with _lock:
+            # Windows are taken in rotation, so that a dangling pointer is unlikely to find a new tenant.
+            window = next(w for turn in _turn if (w := _FIRST_WINDOW + turn % _WINDOWS) not in _live)
+            _live[window] = self
+        self.address = (window << WINDOW_BITS) + (1 << (WINDOW_BITS - 1))
+
+
+def allocation_at(address: int) -> Allocation | None:
+    return _live.get(address >> WINDOW_BITS)
+
+
+def bytes_at(address: int, size: int) -> NDArray[np.uint8]:
+    """A writable view of device memory."""
+    found = allocation_at(address)
+    if found is None or not 0 <= address - found.address <= found.size - size:
+        raise LaunchError(f"The simulator has no {size} bytes at {address:#x}. Make the array with gpulab.to_device.")
+    return found.data[address - found.address : address - found.address + size]

@@ -1,0 +1,69 @@
+"""What a launch gives the simulator, and what it gets back."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+Triple: TypeAlias = tuple[int, int, int]
+
+# The simulated device has an H100's limits, since that is the GPU whose results it is compared with.
+MULTIPROCESSORS = 132
+THREADS_PER_MULTIPROCESSOR = 2048
+BLOCKS_PER_MULTIPROCESSOR = 32
+SHARED_PER_MULTIPROCESSOR = 228 * 1024
+SHARED_PER_BLOCK = 227 * 1024
+
+
+class Listing(NamedTuple):
+    """The user's text, for messages."""
+
+    text: str
+    compiled: bool
+    """The PTX was compiled from the text, so lines come from its `.loc` directives."""
+
+
+class Bounds(NamedTuple):
+    """An array that was passed as an argument."""
+
+    position: int
+    name: str
+    address: int
+    size: int
+    itemsize: int
+
+
+class Watch(enum.Enum):
+    """What is looked for besides faults."""
+
+    NOTHING = enum.auto()
+    SHARED_RACES = enum.auto()
+    EVERYTHING = enum.auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong that a kernel did. For a race, `lines` and `threads` hold the earlier access first."""
+
+    kind: str
+    lines: tuple[int, ...]
+    message: str
+    threads: tuple[Triple, ...] = ()
+    blocks: tuple[Triple, ...] = ()
+
+
+@dataclass
+class Job:
+    name: str
+    grid: Triple
+    block: Triple
+    parameters: Sequence[bytes]
+    arrays: Sequence[Bounds] = ()
+    shared: int = 0
+    cooperative: bool = False
+    watch: Watch = Watch.NOTHING
+    findings: list[Finding] = field(default_factory=list)
+    """Filled in as the kernel runs, like `printed`, so both hold what came before a fault."""
+    printed: list[str] = field(default_factory=list)
