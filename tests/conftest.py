@@ -9,7 +9,7 @@ import pytest
 import gpulab
 from gpulab.toolchain import locate
 
-BACKENDS = ["gpu"]
+BACKENDS = ["gpu", "sim"]
 
 
 def pytest_addoption(parser):
@@ -31,12 +31,19 @@ def enter(name, request):
             pytest.fail(reason, pytrace=False)
         pytest.skip(f"needs the {name} back end")
     gpulab.use(name)
+    request.getfixturevalue("monkeypatch").setenv("GPULAB_BACKEND", name)  # For child processes.
     return name
 
 
 @pytest.fixture(params=BACKENDS)
 def backend(request):
     return enter(request.param, request)
+
+
+@pytest.fixture
+def sim(request):
+    """For what only the simulator does."""
+    return enter("sim", request)
 
 
 @pytest.fixture

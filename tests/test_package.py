@@ -1,5 +1,6 @@
 import ast
 import pickle
+import sys
 
 import pytest
 
@@ -14,8 +15,9 @@ MAY_IMPORT = {
     "toolchain": set(),
     "display": set(),
     "passes": {"ptx"},
-    "backends": {"ptx", "toolchain"},
-    "runtime": {"ptx", "passes", "toolchain", "backends", "display"},
+    "sim": {"ptx"},
+    "backends": {"ptx", "toolchain", "sim"},
+    "runtime": {"ptx", "passes", "toolchain", "sim", "backends", "display"},
     "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime"},
 }
 
@@ -33,6 +35,11 @@ def test_packages_import_only_those_below_them():
     for package, name, path in imports():
         if name[0] == "gpulab":
             assert name[1] in MAY_IMPORT[package] | LEAVES | {package}, path
+
+
+def test_the_simulator_needs_only_numpy():
+    outside = {name[0] for package, name, _ in imports() if package == "sim"} - sys.stdlib_module_names
+    assert outside == {"gpulab", "numpy"}
 
 
 def test_only_backends_import_cupy_and_only_magics_import_ipython():

@@ -21,7 +21,7 @@ _DLPACK_HOST = (1, 3)  # Plain and page-locked host memory.
 class ArrayView:
     owner: Any
     library: str
-    """`numpy`, `cupy`, `torch`, `jax`, or `other` for what only has `__cuda_array_interface__`."""
+    """`numpy`, `cupy`, `torch`, `jax`, `sim`, or `other` for what only has `__cuda_array_interface__`."""
     address: int
     shape: tuple[int, ...]
     element: str
@@ -82,6 +82,8 @@ def describe(value: Any) -> ArrayView | None:
         view = _view(value, "cupy", value.data.ptr, value.flags.c_contiguous, on_host=False)
         view.device = value.data.device_id
         return view
+    if isinstance(value, _class("gpulab.backends.sim.array", "DeviceArray")):
+        return _view(value, "sim", value.data.ptr, value.flags.c_contiguous, on_host=False)
     if isinstance(value, _class("torch", "Tensor")):
         return _describe_torch(value)
     if isinstance(value, _class("jax", "Array")):
@@ -168,6 +170,8 @@ def make_contiguous(value: Any) -> Any:
         return np.asarray(array, array.dtype.newbyteorder("="), order="C")
     if view.contiguous:
         return view.owner
+    if view.library == "sim":
+        return view.owner.copy()
     import cupy
 
     return cupy.ascontiguousarray(cupy.asarray(view.owner))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
 from gpulab.ptx.tree import Tree
+from gpulab.sim.job import Bounds, Listing
 
 Triple: TypeAlias = tuple[int, int, int]
 Repeat: TypeAlias = Callable[[tuple[Any, ...]], bool]
@@ -24,6 +25,8 @@ class Program(NamedTuple):
     cubin: bytes | None
     arch: str
     prints: bool
+    listing: Listing | None = None
+    """None for machine code."""
 
 
 class Shape(NamedTuple):
@@ -48,6 +51,14 @@ class Argument(NamedTuple):
     may_write: bool = False
 
 
+class Call(NamedTuple):
+    """The arguments as the device gets them."""
+
+    parameters: Sequence[bytes]
+    arrays: Sequence[Bounds]
+    checked: bool
+
+
 class Function(Protocol):
     def check(self, shape: Shape) -> None:
         """Raise a LaunchError if the device cannot run this shape; otherwise get ready to."""
@@ -63,6 +74,9 @@ class Image(Protocol):
 
     def function(self, symbol: str, name: str) -> Function: ...
 
+    def obstacle(self, symbol: str) -> str | None:
+        """Why a kernel cannot run here, if that is quick to find out."""
+
     def address(self, symbol: str) -> int: ...
 
 
@@ -72,7 +86,7 @@ class Queue(Protocol):
     capturing: bool
 
     def allocate(self, size: int) -> int:
-        """Device memory that lasts until the queue closes, by when the caller has waited."""
+        """Device memory, never at address 0. It lasts until the queue closes, by when the caller has waited."""
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None: ...
 
@@ -80,7 +94,7 @@ class Queue(Protocol):
 
     def copy(self, destination: int, source: int, size: int) -> None: ...
 
-    def launch(self, function: Any, shape: Shape, parameters: Sequence[bytes], wait: bool) -> None:
+    def launch(self, function: Any, shape: Shape, call: Call, wait: bool) -> None:
         """With `wait`, return when the kernel has ended and what it printed is on `sys.stdout`."""
 
     def wait(self, everything: bool = False) -> None:
@@ -93,6 +107,10 @@ class Backend(Protocol):
     arch: str
     usable: bool
     """False once the context is lost."""
+    needs_ptx: bool
+    """It cannot run machine code."""
+    unchecked: tuple[str, ...]
+    """What it does not check in any kernel."""
 
     def make_current(self) -> None:
         """Have the array libraries allocate here."""

@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import os
+import sys
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from gpulab.backends.arrays import ArrayView
 from gpulab.backends.gpu.probe import probe
 from gpulab.backends.protocol import Backend
 from gpulab.errors import BackendError
 
+if TYPE_CHECKING:
+    from gpulab.backends.gpu.device import Device
+    from gpulab.backends.sim.device import Simulator
+
 _lock = threading.RLock()
-_devices: dict[int, Backend] = {}
+_devices: dict[int, Device] = {}
 _current: Backend | None = None
+
+
+def _to_stderr(notice: str) -> None:
+    print(notice, file=sys.stderr)
+
+
+announce: Callable[[str], None] = _to_stderr
+"""Tells the user that `"auto"` picked the simulator. A notebook puts its own way here."""
 
 
 def _parse(choice: Any, origin: str) -> str | int:
@@ -29,12 +44,33 @@ def _parse(choice: Any, origin: str) -> str | int:
     raise BackendError(f'{origin} is {choice!r}. It must be "auto", "gpu", "sim" or a device number.')
 
 
+@functools.cache
+def _make_simulator() -> Simulator:
+    from gpulab.backends.sim.device import Simulator
+
+    return Simulator()
+
+
+def simulator() -> Simulator:
+    """The simulator, whichever back end is current."""
+    with _lock:
+        return _make_simulator()
+
+
+@functools.cache
+def _fall_back(problem: str | None) -> Backend:
+    announce(f"gpulab is using its simulator, which runs kernels on the CPU. {problem}")
+    return simulator()
+
+
 def _open(choice: str | int) -> Backend:
     if choice == "sim":
-        raise BackendError('This version of gpulab has no simulator. Use "auto", "gpu" or a device number.')
+        return simulator()
     finding = probe()
+    if choice == "auto" and not finding.has_gpu:
+        return _fall_back(finding.problem)
     if finding.problem:
-        raise BackendError(finding.problem)
+        raise BackendError(f'{finding.problem} To run without a GPU, call gpulab.use("sim").')
     from gpulab.backends.gpu.device import Device, default_ordinal
 
     ordinal = default_ordinal() if isinstance(choice, str) else choice
@@ -49,10 +85,8 @@ def select(choice: object) -> None:
     """Make a back end current. If that fails, the one before stays."""
     global _current
     with _lock:
-        parsed = _parse(choice, "The back end")
-        _current = None if parsed == "auto" and not probe().has_gpu else _open(parsed)
-        if _current:
-            _current.make_current()
+        _current = _open(_parse(choice, "The back end"))
+        _current.make_current()
 
 
 def current() -> Backend:
@@ -76,5 +110,16 @@ def available() -> Backend | None:
 
 def holding(array: ArrayView) -> Backend:
     """The back end in whose memory a device array lies."""
+    if array.library == "sim":
+        return simulator()
     with _lock:
-        return current() if array.device is None else _open(array.device)
+        if array.device is None and _current in _devices.values():
+            return current()
+        return _open("gpu" if array.device is None else array.device)
+
+
+def is_on_gpu(address: int) -> bool:
+    """Whether one of the GPUs that gpulab has opened has memory at this address."""
+    with _lock:
+        devices = list(_devices.values())
+    return any(device.owns(address) for device in devices)

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from IPython.display import display
+
+from gpulab.backends import selection
+from gpulab.display.report import Note, Report
 from gpulab.magics.kernels import GpuLabMagics
 
 
@@ -13,3 +17,4 @@ def register(shell: Any) -> None:
     magics = GpuLabMagics(shell)
     shell.register_magics(magics)
     shell.events.register("pre_run_cell", magics.remember_cell)
+    selection.announce = lambda notice: display(Report("No GPU", parts=[Note(notice)]))

@@ -18,7 +18,7 @@ from gpulab.runtime.scalars import pack_scalar, struct_code
 from gpulab.runtime.signature import Kind, Parameter, show_signature
 
 _FAMILIES = ("int", "float", "bfloat", "complex", "bool", "void", "bytes", "datetime", "timedelta", "record")
-_CONTIGUOUS = {"torch": "{}.contiguous()", "numpy": "np.ascontiguousarray({})"}
+_CONTIGUOUS = {"torch": "{}.contiguous()", "numpy": "np.ascontiguousarray({})", "sim": "{}.copy()"}
 PROTECTED = {
     "read-only": "the array is read-only. Pass a writable copy",
     "immutable": "a JAX array on the CPU cannot be changed. Pass a copy made with np.array(...)",

@@ -22,6 +22,7 @@ from gpulab.ptx.tree import Tree
 from gpulab.runtime.entry import Entry, read_entries
 from gpulab.runtime.source import Source
 from gpulab.runtime.variable import Variable, read_variables
+from gpulab.sim.job import Listing
 from gpulab.text import blank_comments, clean, quote_line
 from gpulab.toolchain import architectures, assembler, fatbin, locate
 from gpulab.toolchain.cubin import read_cubin
@@ -48,19 +49,24 @@ class Build:
     borrowed: tuple[Variable, ...] = ()
 
 
-def build(source: Source, device: str | None, instance: str | None = None) -> Build:
-    """Build for a device of the given architecture, or just one template instance of the source."""
+def build(source: Source, device: str | None, instance: str | None = None, prefer_ptx: bool = False) -> Build:
+    """Build for a device of the given architecture, or just one template instance of the source.
+
+    With `prefer_ptx`, a fatbin's machine code is passed over if it holds PTX too.
+    """
     sources = [source, *(library for _, library in source.links)]
     small = sum(len(s.binary) + len(s.includes.text) for s in sources) < _MAX_REMEMBERED
     repeatable = all(s.includes.complete for s in sources)
-    return (_remembered if small and repeatable else _build)(source, device, instance)
+    return (_remembered if small and repeatable else _build)(source, device, instance, prefer_ptx)
 
 
-def _build(source: Source, device: str | None, instance: str | None) -> Build:
+def _build(source: Source, device: str | None, instance: str | None, prefer_ptx: bool) -> Build:
     if source.language == "cubin":
         return _from_cubin(source.binary, None)
     if source.language == "fatbin":
-        member = fatbin.choose(fatbin.read_fatbin(source.binary), source.arch or device or architectures.DEFAULT)
+        members = fatbin.read_fatbin(source.binary)
+        members = [member for member in members if member.is_ptx and prefer_ptx] or members
+        member = fatbin.choose(members, source.arch or device or architectures.DEFAULT)
         if not member.is_ptx:
             if source.settings.assembler:
                 raise CompileError("This fatbin is already assembled, so it takes no options. Load its PTX instead.")
@@ -133,8 +139,9 @@ class _Builder:
         if translation and translation.instance:
             entries = [entry for entry in entries if entry.symbol == translation.instance]
         declarations = translation.declarations if translation else ()
+        listing = Listing(source.numbered, compiled=source.language == "cuda")
         return Build(
-            Program(tree, assembled and assembled.cubin, machine, prints="vprintf" in ptx),
+            Program(tree, assembled and assembled.cubin, machine, "vprintf" in ptx, listing),
             ptx,
             tuple(entries),
             read_variables(tree, cubin, self.translations),

@@ -24,7 +24,10 @@ _SUFFIXES = {".ptx": "ptx", ".cu": "cuda", ".cuh": "cuda", ".cubin": "cubin", ".
 
 
 def use(backend: str | int) -> None:
-    """Choose where kernels run: `"auto"`, `"gpu"` or a device number. A kernel loads there on its next launch."""
+    """Choose where kernels run: `"auto"`, `"gpu"`, `"sim"` or a GPU's number.
+
+    A kernel loads there on its next launch. `"auto"` picks the simulator only where there is no NVIDIA GPU.
+    """
     selection.select(backend)
     forget_plans()
 

@@ -82,16 +82,17 @@ class Contents:
         self.unloaded = False
         self.plans: dict[object, Plan] = {}
         self.lock = threading.RLock()
-        self._catalogs: dict[str | None, _Catalog] = {}
+        self._catalogs: dict[tuple[str | None, bool], _Catalog] = {}
         self._residences: dict[Backend, Residence] = {}
 
     def _catalog(self) -> _Catalog:
         backend = selection.available()
         arch = backend.arch if backend else None
+        prefer_ptx = backend is not None and backend.needs_ptx and self.source.language == "fatbin"
         with self.lock:
-            if arch not in self._catalogs:
-                self._catalogs[arch] = _Catalog(build(self.source, arch))
-            return self._catalogs[arch]
+            if (arch, prefer_ptx) not in self._catalogs:
+                self._catalogs[arch, prefer_ptx] = _Catalog(build(self.source, arch, prefer_ptx=prefer_ptx))
+            return self._catalogs[arch, prefer_ptx]
 
     @property
     def first(self) -> Build:

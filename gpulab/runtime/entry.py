@@ -17,8 +17,6 @@ from gpulab.toolchain.cubin import Cubin, CubinKernel
 from gpulab.toolchain.mangling import Symbol, demangle
 from gpulab.toolchain.nvrtc import Described, Translation
 
-NO_GUARDS = "Memory accesses are not checked: an index out of range can go unnoticed, or lose the GPU context."
-
 
 @dataclass(frozen=True)
 class Entry:
@@ -74,7 +72,7 @@ def read_entries(
             kernel.registers if kernel else None,
             sum(spills.get(callee, 0) for callee in reached) if symbol in spills else None,
             synchronizes_grid=tree is not None and _synchronizes_grid(tree, reached),
-            unchecked=(*caveats, *_unchecked_parameters(parameters), NO_GUARDS),
+            unchecked=(*caveats, *_unchecked_parameters(parameters)),
         )
         if overloads[entry.name] > 1:
             entry = replace(entry, name=entry.name + entry.parameter_types)

@@ -73,8 +73,8 @@ class Kernel(Reported):
 
     @property
     def unchecked(self) -> tuple[str, ...]:
-        """What gpulab cannot check in this kernel, with the reasons."""
-        return tuple(dict.fromkeys(reason for found in self._candidates() for reason in found.entry.unchecked))
+        """What gpulab cannot check in this kernel on the current back end, with the reasons."""
+        return tuple(dict.fromkeys(why for found in self._candidates() for why in summary.unchecked(found.entry)))
 
     @property
     def raw(self) -> Any:

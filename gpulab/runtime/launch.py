@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gpulab.backends.protocol import Argument, Triple
-from gpulab.errors import GpuLabError, LaunchError
+from gpulab.errors import GpuLabError, LaunchError, RaceWarning
 from gpulab.runtime import staging
 from gpulab.runtime.arguments import check_arguments
 from gpulab.runtime.contents import Found
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _ORDERED_AFTERWARDS = ("cupy", "torch")
 """Libraries whose later work can be made to wait for a launch. For the rest, the launch itself waits."""
+_SHORTENED = (GpuLabError, RaceWarning, KeyboardInterrupt)
 
 
 class Launch(functools.partial[None]):
@@ -84,7 +85,7 @@ def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None, **
         return
     try:
         launcher.run(arguments, check)
-    except GpuLabError as error:
+    except _SHORTENED as error:
         del arguments
         raise _without_frames(error) from None
 
@@ -145,11 +146,7 @@ class Launcher:
             addresses = staging.copy_in(queue, entry.parameters, arguments)
             for copy in stale:
                 queue.copy(*copy)
-            parameters = [
-                addresses.get(i, a.array.address).to_bytes(8, "little") if a.array else a.data
-                for i, a in enumerate(arguments)
-            ]
-            queue.launch(ready[2], shape, parameters, wait)
+            queue.launch(ready[2], shape, staging.make_call(entry.parameters, arguments, addresses, check), wait)
             if addresses:
                 staging.copy_back(queue, entry.name, entry.parameters, arguments, addresses)
         for argument in arguments:
@@ -162,7 +159,7 @@ class Launcher:
                     plan.repeat = ready[2].repeater(shape, self.stream, arguments) or decline
 
 
-def _without_frames(error: GpuLabError) -> GpuLabError:
+def _without_frames(error: BaseException) -> BaseException:
     """A notebook keeps its last exception, whose frames would keep the user's arrays alive."""
     error.__context__ = None
     return error.with_traceback(None)

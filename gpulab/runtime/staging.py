@@ -7,23 +7,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpulab.backends.arrays import ArrayView, host_bytes
-from gpulab.backends.protocol import Argument, Queue
+from gpulab.backends.protocol import Argument, Call, Queue
 from gpulab.errors import LaunchError
 from gpulab.runtime.arguments import PROTECTED
 from gpulab.runtime.signature import Parameter
-
-_ALIGNMENT = 256  # What the allocator guarantees.
+from gpulab.sim.job import Bounds
 
 
 def copy_in(queue: Queue, parameters: Sequence[Parameter], arguments: Sequence[Argument]) -> dict[int, int]:
     """Return each host array's device address, by position. Views that overlap here overlap there too."""
     hosted = [(i, argument.array) for i, argument in enumerate(arguments) if argument.array and argument.array.on_host]
     addresses = {}
-    for start, end, members in _spans(hosted):
+    for start, end, members in join_overlapping(hosted):
         # Place the span so that its most demanding member is aligned.
         position, strictest = max(members, key=lambda member: arguments[member[0]].alignment)
         padding = (start - strictest.address) % arguments[position].alignment
-        base = queue.allocate(max(end - start + padding, _ALIGNMENT)) + padding
+        base = queue.allocate(end - start + padding) + padding
         queue.upload(base, host_bytes(start, end - start))
         for position, array in members:
             addresses[position] = base + array.address - start
@@ -35,9 +34,25 @@ def copy_in(queue: Queue, parameters: Sequence[Parameter], arguments: Sequence[A
     return addresses
 
 
-def _spans(hosted: list[tuple[int, ArrayView]]) -> list[tuple[int, int, list[tuple[int, ArrayView]]]]:
+def make_call(
+    parameters: Sequence[Parameter], arguments: Sequence[Argument], addresses: dict[int, int], checked: bool
+) -> Call:
+    """`addresses` gives, by position, where the arrays that were copied are."""
+    packed, arrays = [], []
+    for position, argument in enumerate(arguments):
+        if array := argument.array:
+            address = addresses.get(position, array.address)
+            packed.append(address.to_bytes(8, "little"))
+            arrays.append(Bounds(position, parameters[position].name, address, array.size, array.itemsize))
+        else:
+            packed.append(argument.data)
+    return Call(packed, arrays, checked)
+
+
+def join_overlapping(arrays: list[tuple[int, ArrayView]]) -> list[tuple[int, int, list[tuple[int, ArrayView]]]]:
+    """The start, the end and the members of each stretch of memory that the arrays cover."""
     spans: list[tuple[int, int, list[tuple[int, ArrayView]]]] = []
-    for position, array in sorted(hosted, key=lambda pair: pair[1].address):
+    for position, array in sorted(arrays, key=lambda pair: pair[1].address):
         start, end, members = array.address, array.address + array.size, [(position, array)]
         if spans and start < spans[-1][1]:
             start, reached, earlier = spans.pop()

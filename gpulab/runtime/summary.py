@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from gpulab.backends import selection
 from gpulab.display.report import Note, Report, Table
 from gpulab.errors import GpuLabError
-from gpulab.runtime.contents import Contents
+from gpulab.runtime.contents import Contents, Found
 from gpulab.runtime.entry import Entry
 from gpulab.runtime.signature import show_signature
 from gpulab.runtime.source import LANGUAGES
@@ -38,10 +38,22 @@ def _kernel_table(entries: Iterable[Entry], templates: Iterable[str]) -> Table:
     return Table(["Kernel", "Registers", "Spilled bytes"], _some(rows), numeric=["Registers", "Spilled bytes"])
 
 
+def unchecked(entry: Entry) -> tuple[str, ...]:
+    backend = selection.available()
+    return (*entry.unchecked, *(backend.unchecked if backend else ()))
+
+
+def _obstacles(contents: Contents, kernels: Sequence[Found]) -> list[Note]:
+    residence = contents.loaded()
+    images = residence.images if residence else {}
+    reasons = (images[built].obstacle(entry.symbol) for built, entry in kernels[:_MOST_ROWS] if built in images)
+    return [Note(reason, warning=True) for reason in dict.fromkeys(reasons) if reason]
+
+
 def _unchecked(entries: Sequence[Entry]) -> list[Note]:
     owners: dict[str, list[str]] = {}
     for entry in entries[:_MOST_ROWS]:
-        for reason in entry.unchecked:
+        for reason in unchecked(entry):
             owners.setdefault(reason, []).append(entry.name)
     everyone = len(entries[:_MOST_ROWS])
     return [Note(why if len(names) == everyone else f"{', '.join(names)}: {why}") for why, names in owners.items()]
@@ -59,12 +71,14 @@ def _why_not_loaded(contents: Contents) -> list[Note]:
 
 
 def module_report(contents: Contents, warnings: Sequence[str] = ()) -> Report:
-    first, entries = contents.first, [found.entry for found in contents.kernels.values()]
+    first, kernels = contents.first, list(contents.kernels.values())
+    entries = [found.entry for found in kernels]
     variables = [[v.name, v.type, _SPACES[v.space], str(v.size)] for _, v in contents.variables.values()]
     parts: list[Table | Note] = [
         _kernel_table(entries, first.templates),
         Table(["Variable", "Type", "In", "Bytes"], _some(variables), numeric=["Bytes"]),
         *(Note(str(warning), warning=True) for warning in (*first.warnings[:_MOST_ROWS], *warnings)),
+        *_obstacles(contents, kernels),
         *map(Note, first.notes),
     ]
     if len(first.warnings) > _MOST_ROWS:
@@ -77,6 +91,8 @@ def module_report(contents: Contents, warnings: Sequence[str] = ()) -> Report:
 
 
 def kernel_report(contents: Contents, name: str) -> Report:
-    entries = [found.entry for found in contents.candidates(name)]
+    kernels = contents.candidates(name)
+    entries = [found.entry for found in kernels]
     table = _kernel_table(entries, [name] if contents.template(name) else [])
-    return Report(name, f"a kernel of {contents.name}, {place(contents)}", [table, *_unchecked(entries)])
+    parts: list[Table | Note] = [table, *_obstacles(contents, kernels), *_unchecked(entries)]
+    return Report(name, f"a kernel of {contents.name}, {place(contents)}", parts)

@@ -47,9 +47,11 @@ def _refuse_capture(queue: Queue) -> None:
 
 
 def to_device(array: Any) -> Any:
-    """Copy an array to the device, in C order. On a GPU the result is a CuPy array."""
+    """Copy an array to the device, in C order. The result is a CuPy array, or the simulator's look-alike."""
     view, backend = _dense(array), selection.current()
     result = backend.empty(view.shape, _dtype(view))
+    if not view.on_host and selection.holding(view) is not backend:
+        view = _dense(_download(view))
     target = describe(result)
     assert target
     with backend.queue(None, [target, view]) as queue:
@@ -65,6 +67,11 @@ def to_device(array: Any) -> Any:
 def to_host(array: Any) -> NDArray[Any]:
     """Copy an array of any library to a new NumPy array. bfloat16 is widened to float32."""
     view = _dense(array)
+    result = _download(view)
+    return from_bfloat16(result) if view.element == "bfloat16" else result
+
+
+def _download(view: ArrayView) -> NDArray[Any]:
     result = np.empty(view.shape, np.uint16 if view.element == "bfloat16" else _dtype(view))
     data = host_bytes(result.ctypes.data, result.nbytes)
     if view.on_host:
@@ -74,4 +81,4 @@ def to_host(array: Any) -> NDArray[Any]:
             _refuse_capture(queue)
             queue.download(view.address, data)
             queue.wait()
-    return from_bfloat16(result) if view.element == "bfloat16" else result
+    return result

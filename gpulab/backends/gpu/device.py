@@ -25,6 +25,10 @@ from gpulab.toolchain.locate import INSTALL
 _FAILURES = (DriverError, cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
 _LOST = "The GPU context was lost earlier, so nothing more can run on it in this process."
 _RESTART = "Restart the Python kernel to use the GPU again. Host arrays and compiling still work."
+_NO_GUARDS = (
+    "Memory accesses are not checked on a GPU: an index out of range can go unnoticed, or lose the context. "
+    "kernel[grid, block].sanitize(...) checks them on the simulator."
+)
 
 
 def default_ordinal() -> int:
@@ -36,6 +40,8 @@ def default_ordinal() -> int:
 
 class Device:
     name = "gpu"
+    needs_ptx = False
+    unchecked: tuple[str, ...] = (_NO_GUARDS,)
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
@@ -132,6 +138,12 @@ class Device:
                 return
             while self.retired:
                 cupy.cuda.driver.moduleUnload(self.retired.pop())
+
+    def owns(self, address: int) -> bool:
+        if not self.usable:
+            return False
+        with self.active():
+            return not cuda.cuMemGetAddressRange(address)[0]
 
     @contextlib.contextmanager
     def queue(self, stream: object = None, arrays: Sequence[ArrayView] = ()) -> Iterator[GpuQueue]:

@@ -60,6 +60,9 @@ class GpuImage:
         with self.device.active():
             return GpuFunction(self, symbol, name)
 
+    def obstacle(self, symbol: str) -> None:
+        """Whatever loads, runs."""
+
     def address(self, symbol: str) -> int:
         with self.device.active():
             return int(call(cuda.cuModuleGetGlobal, self.handle, symbol.encode())[0])

@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from gpulab.backends.gpu.driver import cuda
+from gpulab.backends.output import SHOWN_BYTES, show_printed
 
 BUFFER_BYTES = 64 << 20
-SHOWN_BYTES = 200_000
 _RECORD_BYTES = 256
 _lock = threading.Lock()
 
@@ -61,11 +61,6 @@ def _show(file: IO[bytes], capacity: int) -> None:
     shown = file.read(SHOWN_BYTES)
     lines = shown.count(b"\n") + sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 20), b""))
     note = ""
-    if total > len(shown):
-        shown = shown[: shown.rfind(b"\n") + 1] or shown + b"\n"
-        note = f"[Output cut: this is the first {len(shown):,} of {total:,} bytes. Print from fewer threads.]\n"
     if lines * _RECORD_BYTES >= capacity > 0:
-        note += f"[The GPU's printf buffer of {capacity:,} bytes may have overflowed and lost earlier lines.]\n"
-    if shown and sys.stdout:
-        sys.stdout.write(shown.decode(errors="replace") + note)
-        sys.stdout.flush()
+        note = f"[The GPU's printf buffer of {capacity:,} bytes may have overflowed and lost earlier lines.]\n"
+    show_printed(shown, total, note)

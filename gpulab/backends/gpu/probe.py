@@ -38,8 +38,7 @@ def probe() -> Finding:
                 "Install the NVIDIA driver; for a container, start it with --gpus all."
             )
         return Finding(
-            f"There is no NVIDIA GPU here ({_DRIVER} was not found), so kernels compile but cannot run. "
-            "Use a machine with a GPU and its driver; on Colab, choose Runtime > Change runtime type.",
+            f"There is no NVIDIA GPU here ({_DRIVER} was not found). On Colab, choose Runtime > Change runtime type.",
             has_gpu=False,
         )
     if status:

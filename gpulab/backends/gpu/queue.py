@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
-from gpulab.backends.gpu import printing
-from gpulab.backends.gpu.driver import call, cuda
+from gpulab.backends.gpu import driver, printing
 from gpulab.backends.gpu.parameters import ParameterBlock
 from gpulab.backends.gpu.streams import follow, handle_of, is_capturing, order, producer_of
-from gpulab.backends.protocol import Shape
+from gpulab.backends.protocol import Call, Shape
 from gpulab.errors import LaunchError
 
 if TYPE_CHECKING:
@@ -32,10 +31,15 @@ class GpuQueue:
         self.ambient: int = cupy.cuda.get_current_stream(device.ordinal).ptr
         producers = []
         for array in arrays:
+            if array.library == "sim":
+                raise LaunchError(
+                    f"An array is on the simulator, but gpulab is using GPU {device.ordinal}. "
+                    'Copy it with gpulab.to_device(a), or call gpulab.use("sim").'
+                )
             if array.device not in (None, device.ordinal) and array.size:
                 raise LaunchError(
                     f"An array is on GPU {array.device}, but gpulab is using GPU {device.ordinal}. "
-                    f"Call gpulab.use({array.device}), or copy it with gpulab.to_device(gpulab.to_host(a))."
+                    f"Call gpulab.use({array.device}), or copy it with gpulab.to_device(a)."
                 )
             if not array.on_host and (producer := producer_of(array, device.ordinal)) is not None:
                 producers.append(producer)
@@ -56,7 +60,7 @@ class GpuQueue:
     def allocate(self, size: int) -> int:
         if not self.buffers:  # The pool may hand out a block that CuPy's current stream is still using.
             order(self.ambient, self.stream)
-        self.buffers.append(cupy.cuda.alloc(size))
+        self.buffers.append(cupy.cuda.alloc(size or 1))
         return int(self.buffers[-1].ptr)
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None:
@@ -69,9 +73,9 @@ class GpuQueue:
         if size:
             _runtime.memcpyAsync(destination, source, size, _runtime.memcpyDefault, self.stream)
 
-    def launch(self, function: GpuFunction, shape: Shape, parameters: Sequence[bytes], wait: bool) -> None:
-        block = ParameterBlock([len(parameter) for parameter in parameters])
-        block.values[:] = b"".join(parameters) or b"\0"
+    def launch(self, function: GpuFunction, shape: Shape, call: Call, wait: bool) -> None:
+        block = ParameterBlock([len(parameter) for parameter in call.parameters])
+        block.values[:] = b"".join(call.parameters) or b"\0"
         if self.capturing:
             self.device.graphs.hold(self.stream, function.image)
         with printing.forwarded() if wait and function.image.prints else contextlib.nullcontext():
@@ -81,7 +85,7 @@ class GpuQueue:
 
     def wait(self, everything: bool = False) -> None:
         if everything:
-            call(cuda.cuCtxSynchronize)
+            driver.call(driver.cuda.cuCtxSynchronize)
         else:
             _runtime.streamSynchronize(self.stream)
         self.followers = set()

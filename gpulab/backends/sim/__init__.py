@@ -1,0 +1,1 @@
+"""The simulator as a back end: its device, its loaded modules and its arrays."""

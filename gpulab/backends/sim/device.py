@@ -1,0 +1,111 @@
+"""The simulated device. All its work is done, in order, by the time that the call which asked for it returns."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends.arrays import ArrayView
+from gpulab.backends.output import warn_of_race
+from gpulab.backends.protocol import Call, Image, Program, Shape
+from gpulab.backends.sim import array, memory
+from gpulab.backends.sim.image import SimulatedFunction, SimulatedImage
+from gpulab.errors import KernelFault, LaunchError, UnsupportedError
+from gpulab.sim import heap
+from gpulab.sim.job import Finding, Watch
+
+
+class Simulator:
+    name = "sim"
+    description = "the simulator"
+    arch = "sm_90"
+    usable = True
+    needs_ptx = True
+    unchecked: tuple[str, ...] = ()
+
+    def make_current(self) -> None:
+        """No array library allocates here."""
+
+    def check_runs(self, program: Program) -> None:
+        if program.tree is None:
+            raise UnsupportedError(
+                "The simulator runs PTX, and this module is machine code. Load its PTX or CUDA C++, or use a GPU."
+                if program.listing is None
+                else "gpulab cannot read this PTX, so the simulator cannot run it. Use a GPU."
+            )
+
+    def load(self, program: Program, needs: Sequence[Image] = ()) -> SimulatedImage:
+        self.check_runs(program)
+        return SimulatedImage(program, needs)
+
+    def release_unused(self) -> None:
+        """An image's memory goes with the last reference to it."""
+
+    @contextlib.contextmanager
+    def queue(self, stream: object = None, arrays: Sequence[ArrayView] = ()) -> Iterator[SimulatedQueue]:
+        if stream is not None:
+            raise UnsupportedError(
+                'The simulator has no streams. Leave out stream=, or switch to a GPU with gpulab.use("gpu").'
+            )
+        if any(not view.on_host and view.library != "sim" for view in arrays):
+            raise LaunchError(
+                "An array is on a GPU, but gpulab is using the simulator. "
+                'Copy it with gpulab.to_device(a), or call gpulab.use("gpu").'
+            )
+        queue = SimulatedQueue()
+        with memory.lock:
+            try:
+                yield queue
+            finally:
+                queue.buffers.clear()
+
+    def wrap(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> array.DeviceArray:
+        return array.over(address, shape, dtype, owner)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> array.DeviceArray:
+        return array.empty(shape, dtype)
+
+
+class SimulatedQueue:
+    capturing = False
+
+    def __init__(self) -> None:
+        self.buffers: list[heap.Allocation] = []
+
+    def allocate(self, size: int) -> int:
+        self.buffers.append(heap.Allocation(size))
+        return self.buffers[-1].address
+
+    def upload(self, address: int, data: NDArray[np.uint8]) -> None:
+        if data.size:
+            heap.bytes_at(address, data.size)[:] = data
+
+    def download(self, address: int, data: NDArray[np.uint8]) -> None:
+        if data.size:
+            data[:] = heap.bytes_at(address, data.size)
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        if size:
+            self.upload(destination, heap.bytes_at(source, size))
+
+    def launch(self, function: SimulatedFunction, shape: Shape, call: Call, wait: bool) -> None:
+        races: list[Finding] = []
+        try:
+            function.run(shape, call, Watch.SHARED_RACES if call.checked else Watch.NOTHING, races)
+        except KernelFault:
+            _warn(races)  # One of them may be the fault's cause.
+            raise
+        _warn(races)
+
+    def wait(self, everything: bool = False) -> None:
+        """Nothing is ever pending."""
+
+
+def _warn(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        if finding.kind == "race":
+            warn_of_race(finding.message)

@@ -1,0 +1,45 @@
+"""Taking turns at the simulator's memory, and undoing what a launch did to it."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.sim import heap
+
+lock = threading.RLock()
+"""Held by a launch, a copy or an operation on an array. It orders them as one stream would."""
+
+_CHUNK = 1 << 20
+
+
+def pointees(data: NDArray[np.uint8]) -> Iterator[heap.Allocation]:
+    """The allocations that the data may point to. A packed struct can hold a pointer at any byte."""
+    for start in range(0, data.size - 7, _CHUNK):
+        count = min(_CHUNK, data.size - 7 - start)
+        windows = np.ndarray(count, np.uint64, data, start, (1,)) >> heap.WINDOW_BITS
+        for window in np.unique(windows[windows > 0]).tolist():
+            if found := heap.allocation_at(window << heap.WINDOW_BITS):
+                yield found
+
+
+@contextlib.contextmanager
+def restored(roots: Iterable[heap.Allocation]) -> Iterator[list[heap.Allocation]]:
+    """Afterwards, put back the contents of these allocations and of all that they lead to."""
+    saved: dict[heap.Allocation, NDArray[np.uint8]] = {}
+    pending = list(roots)
+    with lock:
+        while pending:
+            if (allocation := pending.pop()) not in saved:
+                saved[allocation] = allocation.data.copy()
+                pending += pointees(allocation.data)
+        try:
+            yield list(saved)
+        finally:
+            for allocation, data in saved.items():
+                allocation.data[:] = data
+            saved.clear()
