@@ -1,0 +1,72 @@
+"""The special function unit's `.approx` and `.full` forms.
+
+They are computed accurately here, so they differ from the hardware by the hardware's own error. Zeros, infinities
+and the flushing of subnormal values follow the hardware.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpulab.sim.forms import Form
+from gpulab.sim.operation import Lanes, Operation, operation
+from gpulab.sim.ops.floats import BFLOAT, HALF, element, elementwise
+from gpulab.sim.ops.rounding import FORMATS, SINGLE
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "div": np.divide,
+    "rcp": np.reciprocal,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda a: 1 / np.sqrt(a),
+    "sin": np.sin,
+    "cos": np.cos,
+    "lg2": np.log2,
+    "ex2": np.exp2,
+    "tanh": np.tanh,
+}
+
+
+@operation(
+    *(f"{opcode}.approx{{.ftz}}.f32" for opcode in ("rcp", "sqrt", "rsqrt", "sin", "cos", "lg2", "ex2")),
+    "div.full{.ftz}.f32",
+    "tanh.approx(.f32|.f16|.f16x2|.bf16|.bf16x2)",
+    f"ex2.approx{HALF}",
+    f"ex2.approx.ftz{BFLOAT}",
+    "rsqrt.approx.f64",
+)
+def special_function(form: Form) -> Operation:
+    """Goes through float64, because NumPy's float32 functions round differently from one processor to the next."""
+    name, function = element(form.type), _FUNCTIONS[form.opcode]
+    held, flush = FORMATS[name], "ftz" in form
+    read = held.reader(flush or form.opcode in ("sin", "cos"))
+
+    def compute(*sources: Lanes) -> Lanes:
+        result = function(*[read(source).astype(np.float64) for source in sources])
+        result = held.flush(result) if flush else result
+        return held.encode(held.round(result, "rn") if name == "bf16" else result)
+
+    return elementwise(form, 2 if form.opcode == "div" else 1, compute)
+
+
+@operation("div.approx{.ftz}.f32")
+def divide_by_reciprocal(form: Form) -> Operation:
+    """A divisor above 2^126 gives zero, because its reciprocal is flushed."""
+    read = SINGLE.reader("ftz" in form)
+    return elementwise(
+        form, 2, lambda a, b: SINGLE.encode(read(read(a) * SINGLE.flush(1 / read(b).astype(np.float64))))
+    )
+
+
+@operation("rcp.approx.ftz.f64", "rsqrt.approx.ftz.f64")
+def first_guess(form: Form) -> Operation:
+    """Reads and writes only the upper 32 bits: the start for Newton's method."""
+    function, flush = _FUNCTIONS[form.opcode], FORMATS["f64"].flush
+
+    def compute(a: Lanes) -> Any:
+        result = flush(function(flush((a.view(np.uint64) >> 32 << 32).view(np.float64))))
+        return np.where(np.isnan(result), 0x7FFFFFFF, result.view(np.uint64) >> 32) << 32
+
+    return elementwise(form, 1, compute)

@@ -1,0 +1,133 @@
+"""Comparison and selection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpulab.sim.forms import Form
+from gpulab.sim.operation import DTYPES, Lanes, Operation, operation
+from gpulab.sim.ops.bits import BOOLEAN
+from gpulab.sim.ops.floats import element
+from gpulab.sim.ops.pairs import high, join, low
+from gpulab.sim.ops.rounding import FORMATS
+
+_INTEGER_TESTS: dict[str, Callable[[Lanes, Lanes], Any]] = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    **dict.fromkeys(("lt", "lo"), np.less),
+    **dict.fromkeys(("le", "ls"), np.less_equal),
+    **dict.fromkeys(("gt", "hi"), np.greater),
+    **dict.fromkeys(("ge", "hs"), np.greater_equal),
+}
+_FLOAT_TESTS: dict[str, Callable[[Lanes, Lanes], Any]] = {
+    **{name: _INTEGER_TESTS[name] for name in ("eq", "lt", "le", "gt", "ge")},
+    "ne": lambda a, b: (a < b) | (a > b),
+    "equ": lambda a, b: ~((a < b) | (a > b)),
+    "neu": np.not_equal,
+    "ltu": lambda a, b: ~(a >= b),
+    "leu": lambda a, b: ~(a > b),
+    "gtu": lambda a, b: ~(a <= b),
+    "geu": lambda a, b: ~(a < b),
+    "num": lambda a, b: (a == a) & (b == b),
+    "nan": lambda a, b: (a != a) | (b != b),
+}
+_TRUE = {"f32": 0x3F800000, "f16": 0x3C00, "bf16": 0x3F80}
+"""What `set` writes for true, where that is 1.0 and not all ones."""
+
+_WITH = "{.and|.or|.xor}"
+_FLOAT = f"(.eq|.ne|.lt|.le|.gt|.ge|.equ|.neu|.ltu|.leu|.gtu|.geu|.num|.nan){_WITH}"
+_INTEGERS = {
+    "(.b16|.b32|.b64)": f"(.eq|.ne){_WITH}",
+    "(.s16|.s32|.s64)": f"(.eq|.ne|.lt|.le|.gt|.ge){_WITH}",
+    "(.u16|.u32|.u64)": f"(.eq|.ne|.lt|.le|.gt|.ge|.lo|.ls|.hi|.hs){_WITH}",
+}
+_ANY = "(.b16|.b32|.b64|.u16|.u32|.u64|.s16|.s32|.s64|.f32|.f64)"
+
+
+def _test(form: Form) -> Callable[[Lanes, Lanes], Any]:
+    """The comparison of two single values."""
+    source = element(form.types[-1])
+    if source not in FORMATS:
+        return _INTEGER_TESTS[form.modifiers[0]]
+    test, read = _FLOAT_TESTS[form.modifiers[0]], FORMATS[source].reader("ftz" in form)
+    return test if source in ("f32", "f64") and "ftz" not in form else lambda a, b: test(read(a), read(b))
+
+
+def _comparison(form: Form, results: tuple[str, ...], outcomes: Callable[..., Any], finish: Any = None) -> Operation:
+    """Combines each outcome with the third source, if the form has one, then applies `finish` to them all."""
+    name, sources = form.which(*BOOLEAN), (form.types[-1],) * 2
+    if not name:
+        return Operation(results, sources, (lambda a, b: finish(*outcomes(a, b))) if finish else outcomes)
+    combine = BOOLEAN[name]
+
+    def compute(a: Lanes, b: Lanes, other: Lanes) -> Any:
+        combined = tuple(combine(outcome, other) for outcome in outcomes(a, b))
+        return finish(*combined) if finish else combined
+
+    return Operation(results, (*sources, "pred"), compute)
+
+
+def _by_halves(form: Form) -> Callable[[Lanes, Lanes], tuple[Lanes, Lanes]]:
+    test, source = _test(form), element(form.types[-1])
+    return lambda a, b: (test(low(a, source), low(b, source)), test(high(a, source), high(b, source)))
+
+
+@operation(
+    *(f"setp{tests}{types}" for types, tests in _INTEGERS.items()),
+    f"setp{_FLOAT}{{.ftz}}(.f32|.f16|.f16x2)",
+    f"setp{_FLOAT}(.f64|.bf16|.bf16x2)",
+)
+def set_predicate(form: Form) -> Operation:
+    """In `p|q`, q is the opposite outcome, or for pairs that of the upper halves. Single halves have no q."""
+    if form.type.endswith("x2"):
+        return _comparison(form, ("pred", "pred"), _by_halves(form))
+    test = _test(form)
+    if form.type in ("f16", "bf16"):
+        return _comparison(form, ("pred",), lambda a, b: (test(a, b),), lambda outcome: outcome)
+    return _comparison(form, ("pred", "pred"), lambda a, b: (outcome := test(a, b), ~outcome))
+
+
+@operation(
+    *(f"set{tests}(.u32|.s32|.f32|.f16|.bf16){types}" for types, tests in _INTEGERS.items()),
+    f"set{_FLOAT}{{.ftz}}(.u32|.s32|.f32|.f16).f32",
+    f"set{_FLOAT}(.u32|.s32|.f32|.f16).f64",
+    f"set{_FLOAT}{{.ftz}}(.u16|.s16|.u32|.s32|.f16).f16",
+    f"set{_FLOAT}(.u16|.s16|.u32|.s32).bf16",
+    f"set{_FLOAT}.bf16(.f16|.bf16|.f32|.f64)",
+)
+def set_value(form: Form) -> Operation:
+    test, size = _test(form), DTYPES[form.type].itemsize
+    true = np.array([_TRUE.get(form.type, 256**size - 1)], f"u{size}")
+    return _comparison(form, (form.type,), lambda a, b: (test(a, b),), lambda outcome: outcome * true)
+
+
+@operation(f"set{_FLOAT}{{.ftz}}(.u32|.s32|.f16x2).f16x2", f"set{_FLOAT}(.u32|.s32|.bf16x2).bf16x2")
+def set_pair(form: Form) -> Operation:
+    true = np.array([_TRUE.get(element(form.type), 0xFFFF)], np.uint16)
+    return _comparison(form, (form.type,), _by_halves(form), lambda lower, upper: join(lower * true, upper * true))
+
+
+def _select(a: Lanes, b: Lanes, first: Lanes) -> Any:
+    if first.size == 1:
+        return a if first[0] else b
+    return b ^ (a ^ b) * first  # Several times as fast as `where`, whose branches the processor cannot predict.
+
+
+def _bits(name: str) -> str:
+    return f"b{name[1:]}"
+
+
+@operation(f"selp{_ANY}")
+def select(form: Form) -> Operation:
+    bits = DTYPES[_bits(form.type)]
+    compute = _select if form.type[0] != "f" else lambda a, b, first: _select(a.view(bits), b.view(bits), first)
+    return Operation((form.type,), (form.type, form.type, "pred"), compute)
+
+
+@operation(f"slct{_ANY}.s32", f"slct{{.ftz}}{_ANY}.f32")
+def select_by_sign(form: Form) -> Operation:
+    read = FORMATS["f32"].reader("ftz" in form)
+    return Operation((form.type,), (form.type, *form.types), lambda a, b, c: np.where(read(c) >= 0, a, b))
