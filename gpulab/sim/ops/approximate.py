@@ -16,13 +16,22 @@ from gpulab.sim.operation import Lanes, Operation, operation
 from gpulab.sim.ops.floats import BFLOAT, HALF, element, elementwise
 from gpulab.sim.ops.rounding import FORMATS, SINGLE
 
+_TURNS_IN_A_RADIAN = float(np.float32(1 / (2 * np.pi)))
+
+
+def _reduced(angle: Lanes) -> Any:
+    """The hardware counts turns in a float32, so a large angle loses its fraction of a turn."""
+    turns = SINGLE.round(angle * _TURNS_IN_A_RADIAN, "rz", flush=True)
+    return (turns - np.rint(turns)) * (2 * np.pi)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "div": np.divide,
     "rcp": np.reciprocal,
     "sqrt": np.sqrt,
     "rsqrt": lambda a: 1 / np.sqrt(a),
-    "sin": np.sin,
-    "cos": np.cos,
+    "sin": lambda a: np.sin(_reduced(a)),
+    "cos": lambda a: np.cos(_reduced(a)),
     "lg2": np.log2,
     "ex2": np.exp2,
     "tanh": np.tanh,
@@ -41,7 +50,7 @@ def special_function(form: Form) -> Operation:
     """Goes through float64, because NumPy's float32 functions round differently from one processor to the next."""
     name, function = element(form.type), _FUNCTIONS[form.opcode]
     held, flush = FORMATS[name], "ftz" in form
-    read = held.reader(flush or form.opcode in ("sin", "cos"))
+    read = held.reader(flush)
 
     def compute(*sources: Lanes) -> Lanes:
         result = function(*[read(source).astype(np.float64) for source in sources])

@@ -136,11 +136,24 @@ def integer_to_float(form: Form) -> Operation:
     f"cvt{DIRECTIONS}.bf16.f64",
     "cvt(.rn|.rz)(.relu|.satfinite|.relu.satfinite)(.f16|.bf16).f32",
     "cvt(.rn|.rz){.relu}.tf32.f32",
-    "cvt.rna{.satfinite}.tf32.f32",
 )
 def between_floats(form: Form) -> Operation:
+    if form.type == "f32" and form.types[1] in ("f32", "bf16") and not (form.which("ftz", "sat") or _whole(form)):
+        return _conversion(form, _reader(form))  # The bits are moved, so a NaN keeps its payload.
     read, whole, write = _reader(form), _whole(form), _writer(form)
     return _conversion(form, (lambda a: write(whole(read(a)))) if whole else lambda a: write(read(a)))
+
+
+@operation("cvt.rna{.satfinite}.tf32.f32")
+def to_tensor_float(form: Form) -> Operation:
+    """Rounds ties away from zero with integer arithmetic, as ptxas does. A NaN with only low bits set is lost."""
+    finite = "satfinite" in form
+
+    def compute(a: Lanes) -> Any:
+        result = (a.view(np.uint32) + np.isfinite(a) * np.uint32(0x1000)) & 0xFFFFE000
+        return result - ~np.isfinite(result.view(np.float32)) * np.uint32(0x2000) if finite else result
+
+    return _conversion(form, compute)
 
 
 def _join_bytes(lower: Lanes, upper: Lanes) -> Any:

@@ -16,13 +16,7 @@ from gpulab.sim.forms import Form
 from gpulab.sim.operation import Lanes
 
 DIRECTIONS = "(.rn|.rz|.rm|.rp)"
-TO_INTEGER: dict[str, Callable[[Lanes], Any]] = {
-    "rn": np.rint,
-    "rz": np.trunc,
-    "rm": np.floor,
-    "rp": np.ceil,
-    "rna": lambda value: np.copysign(np.floor(np.abs(value) + 0.5), value),
-}
+TO_INTEGER: dict[str, Callable[[Lanes], Any]] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 _EXPONENT = np.uint64(0x7FF << 52)
 
 
