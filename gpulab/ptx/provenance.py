@@ -83,6 +83,18 @@ def trace_parameters(function: Function) -> list[Usage]:
     ]
 
 
+def trace_addresses(function: Function) -> dict[int, frozenset[int]]:
+    """By the `id` of each address operand that can only come from parameters, the positions of those."""
+    flow = _Flow(function)
+    based, _ = flow.solve()
+    found = {}
+    for operand, nodes in flow.addresses:
+        bits = _union(based, nodes)
+        if bits and not bits & _OTHER:
+            found[id(operand)] = frozenset(i for i in range(bits.bit_length()) if bits & 2 << i)
+    return found
+
+
 def _union(bits: list[int], nodes: list[int]) -> int:
     return functools.reduce(operator.or_, (bits[node] for node in nodes), 0)
 
@@ -99,6 +111,7 @@ class _Flow:
         self.pointers = _OTHER | sum(2 << i for i, p in enumerate(function.parameters) if p.size == 8)
         self.edges: list[list[tuple[int, bool]]] = [[] for _ in range(len(function.parameters) + 1)]
         self.uses: list[tuple[str, str, list[int]]] = []
+        self.addresses: list[tuple[Operand, list[int]]] = []
         self.merged: dict[str, int] = {}
         self.latest: dict[str, int] = {}
         self.defined: set[str] = set()
@@ -179,6 +192,7 @@ class _Flow:
             if _is_address(operand):
                 copied_from = opcode == "cp" and position == 1 and "tensor" not in modifiers
                 self.uses.append(("read" if copied_from else role, type_name, self.read(operand)))
+                self.addresses.append((operand, self.uses[-1][2]))
             elif position and role != "read":
                 self.uses.append(("escape", "", self.read(operand)))
                 if type_name in _FLOATS:

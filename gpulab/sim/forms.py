@@ -96,6 +96,9 @@ class Table(Generic[Meaning]):
         found = self._index(form.opcode).get(form.key)
         return found[1].build(found[0]) if found else None
 
+    def modifiers(self, opcode: str) -> set[str]:
+        return {word for form, _ in self._index(opcode).values() for word in form.modifiers}
+
     def forms(self) -> list[Form]:
         load_families()
         return [form for opcode in sorted(self.entries) for form, _ in self._index(opcode).values()]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ from gpulab.errors import BackendError, LaunchError
 WINDOW_BITS = 40
 SHARED_WINDOW, LOCAL_WINDOW, CODE_WINDOW = 1, 2, 3
 """Where generic addresses of shared and local memory, and the addresses of functions, lie."""
-_FIRST_WINDOW, _WINDOWS = 16, 1 << 22
+_FIRST_WINDOW, _WINDOWS = 1024, 1 << 22  # Above any address of the host or a GPU.
 _PADDING = 32  # The widest access. Every typed view then covers all the bytes.
 
 _live: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
@@ -44,6 +45,17 @@ class Allocation:
             window = next(w for turn in _turn if (w := _FIRST_WINDOW + turn % _WINDOWS) not in _live)
             _live[window] = self
         self.address = (window << WINDOW_BITS) + (1 << (WINDOW_BITS - 1))
+
+
+@dataclass
+class KernelHeap:
+    """What kernels have taken with `malloc`. As on a GPU, it outlasts their launches and modules."""
+
+    blocks: dict[int, Allocation] = field(default_factory=dict)
+    used: int = 0
+
+
+kernel_heap = KernelHeap()
 
 
 def allocation_at(address: int) -> Allocation | None:

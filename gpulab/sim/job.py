@@ -67,3 +67,7 @@ class Job:
     findings: list[Finding] = field(default_factory=list)
     """Filled in as the kernel runs, like `printed`, so both hold what came before a fault."""
     printed: list[str] = field(default_factory=list)
+    names: Sequence[str] = ()
+    """The parameters' names."""
+    stray_address: int | None = None
+    """After a fault: the address, if it lay in no allocation at all."""

@@ -1,0 +1,183 @@
+"""A module as the simulator holds it: its variables in memory, and its functions decoded when a kernel needs them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpulab.errors import CompileError, UnsupportedError
+from gpulab.ptx.symbols import SymbolGraph
+from gpulab.ptx.tree import Brackets, Directive, Function, Instruction, Operand, Tree, Variable, names_in, walk
+from gpulab.sim.bindings import Symbol, layout
+from gpulab.sim.constants import encode, evaluate
+from gpulab.sim.decode import decode
+from gpulab.sim.heap import CODE_WINDOW, WINDOW_BITS, Allocation
+from gpulab.sim.job import Listing
+from gpulab.sim.regions import DYNAMIC_WINDOW, GENERIC_BASES, RESERVED_WINDOW, VARIABLE_WINDOWS, window_address
+from gpulab.sim.routine import Routine
+from gpulab.sim.steps import is_observer
+from gpulab.text import quote_line
+
+_function_addresses = itertools.count((CODE_WINDOW << WINDOW_BITS) + 16, 16)
+
+
+@dataclass(eq=False)
+class Program:
+    """A kernel, with what is known of all the functions that it can reach."""
+
+    image: Image
+    listing: Listing
+    entry: Routine
+    shared_bytes: int
+    dynamic_shared: tuple[str, int]
+    """The name of the array whose size the launch gives, and the size of an element."""
+    thread_bytes: int
+    waits: bool
+    contends: bool
+    recursive: bool
+
+
+class Image:
+    def __init__(self, tree: Tree, listing: Listing) -> None:
+        self.listing = listing
+        self.symbols: dict[str, Symbol] = {}
+        self.allocations: list[Allocation] = []
+        self.shared: dict[int, tuple[str, int, int]] = {}
+        self.constants: dict[int, Allocation] = {}
+        self.addressed_parameters: dict[str, list[tuple[int, int, str]]] = {}
+        """For each kernel: the window, position and name of the parameters whose addresses it takes."""
+        self.functions = {function.name: function for function in tree.functions}
+        self.declared = {variable.name for variable in tree.variables}
+        self.function_at: dict[int, str] = {}
+        self._tree = tree
+        self._graph: SymbolGraph | None = None
+        self._windows = itertools.count(RESERVED_WINDOW + 1)
+        self._routines: dict[str, Routine] = {}
+        self._observers: dict[str, bool] = {}
+        for item in tree.items:
+            if isinstance(item, Function) and item.name not in self.symbols:
+                address = next(_function_addresses)
+                self.symbols[item.name], self.function_at[address] = Symbol("code", address, address), item.name
+            elif isinstance(item, Directive) and item.name == "alias" and item.tokens[-1] in self.functions:
+                self.functions[item.tokens[0]] = self.functions[item.tokens[-1]]
+        variables = [v for v in tree.variables if v.type and (v.space == "shared" or "extern" not in v.linkage)]
+        placed = [(variable, self.place(variable)) for variable in variables]
+        self.symbols.update((variable.name, symbol) for variable, symbol in placed)
+        for variable, symbol in placed:
+            self.initialize(variable, symbol)
+
+    def window(self) -> int:
+        window = next(self._windows)
+        if window >= VARIABLE_WINDOWS:
+            raise UnsupportedError(
+                f"The simulator takes up to {VARIABLE_WINDOWS} shared and constant variables. Split the module."
+            )
+        return window
+
+    def place(self, variable: Variable) -> Symbol:
+        name, size, itemsize = layout(variable)
+        if variable.space == "shared":
+            window = self.window() if variable.size is not None and "extern" not in variable.linkage else DYNAMIC_WINDOW
+            if window != DYNAMIC_WINDOW:
+                self.shared[window] = name, size, itemsize
+            address = window_address(window)
+            return Symbol("shared", address, GENERIC_BASES["shared"] + address, (name, itemsize))
+        self.allocations.append(allocation := Allocation(size, name, itemsize))
+        if variable.space != "const":
+            return Symbol("global", allocation.address, allocation.address)
+        self.constants[window := self.window()] = allocation
+        return Symbol("const", window_address(window), allocation.address)
+
+    def initialize(self, variable: Variable, symbol: Symbol) -> None:
+        if variable.initializer is None or symbol.space == "shared":
+            return
+        data = next(
+            allocation for allocation in reversed(self.allocations) if allocation.address == symbol.generic
+        ).data
+        shape, itemsize = variable.shape or (), layout(variable)[2]
+        pending: list[tuple[Operand, int, int]] = [(variable.initializer, 0, 0)]
+        filled = bytearray(len(data))
+        try:
+            while pending:
+                operand, offset, depth = pending.pop()
+                if isinstance(operand, Brackets) and operand.opener == "{":
+                    nested = any(isinstance(item, Brackets) and item.opener == "{" for item in operand.items)
+                    step = itemsize * (math.prod(shape[depth + 1 :]) if nested else 1)
+                    pending += [(item, offset + i * step, depth + 1) for i, item in enumerate(operand.items)]
+                elif offset + itemsize > len(filled):
+                    raise ValueError("it has more values than the variable has elements")
+                else:
+                    value = evaluate(operand, self.lookup)
+                    filled[offset : offset + itemsize] = encode(value, variable.type or "", itemsize)
+        except ValueError as error:
+            line = None if self.listing.compiled else variable.line
+            shown = f"\n{quote_line(self.listing.text, line)}" if line else ""
+            raise CompileError(f"The initializer of {variable.name} is wrong: {error}.{shown}", line) from None
+        data[:] = np.frombuffer(filled, np.uint8)
+
+    def lookup(self, name: str, generic: bool) -> int:
+        if name not in self.symbols:
+            raise ValueError(f"{name} is not declared")
+        return self.symbols[name].generic if generic else self.symbols[name].address
+
+    def address(self, symbol: str) -> int:
+        return self.symbols[symbol].generic
+
+    def reachable(self, name: str) -> set[str]:
+        self._graph = self._graph or SymbolGraph(self._tree)
+        return self._graph.reachable([name])
+
+    def observes(self, name: str) -> bool:
+        """Whether a function, or one that it calls, reads atomically or from a flag."""
+        reached = self.reachable(name) & self.functions.keys()
+        for function in reached - self._observers.keys():
+            statements = walk(self.functions[function].body)
+            self._observers[function] = any(isinstance(s, Instruction) and is_observer(s) for s, _ in statements)
+        return any(self._observers[function] for function in reached)
+
+    def routine(self, name: str) -> Routine:
+        if name not in self._routines:
+            self._routines[name] = decode(self, self.functions[name])
+        return self._routines[name]
+
+    def _addressed(self) -> set[str]:
+        """The device functions that a pointer can lead to."""
+        names = set(names_in(variable.initializer for variable in self._tree.variables))
+        for function in self._tree.functions:
+            for statement, _ in walk(function.body):
+                if isinstance(statement, Instruction) and statement.opcode != "call":
+                    names.update(names_in(statement.operands))
+        return {name for name in names & self.functions.keys() if self.functions[name].kind == "func"}
+
+    def program(self, symbol: str) -> Program:
+        """Decode all that a kernel can run, so that what is not supported is refused before anything runs."""
+        routines, pending, indirect = {symbol: self.routine(symbol)}, [symbol], False
+        while pending:
+            routine = routines[pending.pop()]
+            callees = routine.callees | (self._addressed() if routine.calls_pointers and not indirect else set())
+            indirect |= routine.calls_pointers
+            for name in sorted(callees - routines.keys()):
+                routines[name] = self.routine(name)
+                pending.append(name)
+        every = routines.values()
+        shared = {window: described for routine in every for window, described in routine.shared.items()}
+        return Program(
+            self,
+            self.listing,
+            routines[symbol],
+            shared_bytes=sum(self.shared[window][1] for window in shared.keys() & self.shared.keys()),
+            dynamic_shared=shared.get(DYNAMIC_WINDOW, ("the dynamic shared memory", 1)),
+            thread_bytes=sum(routine.local_bytes + routine.register_bytes for routine in every),
+            waits=any(routine.waits for routine in every),
+            contends=any(routine.contends for routine in every),
+            recursive=_has_cycle({name: routine.callees for name, routine in routines.items()}),
+        )
+
+
+def _has_cycle(calls: dict[str, set[str]]) -> bool:
+    while leaves := {name for name, callees in calls.items() if not callees & calls.keys()}:
+        calls = {name: callees for name, callees in calls.items() if name not in leaves}
+    return bool(calls)

@@ -1,0 +1,103 @@
+"""The checks that only `sanitize` makes, besides races: uninitialised shared memory and divergent barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.sim.bad_access import name_element
+from gpulab.sim.faults import at, quote
+from gpulab.sim.groups import Group
+from gpulab.sim.regions import Access, Target
+from gpulab.sim.routine import Place
+
+if TYPE_CHECKING:
+    from gpulab.sim.barriers import Waiter
+    from gpulab.sim.batch import Batch
+
+_RULE = "Every thread of a block must reach the same barrier: move it out of the branch."
+
+
+class Sanitizer:
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.strayed = np.zeros(batch.size, np.bool_)
+        """The threads that have written memory since their block was last together."""
+
+    def accessed(self, group: Group, access: Access, target: Target, size: int, count: int, reads: bool) -> None:
+        region, index, shift, lanes = target
+        threads = group.ids if lanes is None else group.ids[lanes]
+        if access.kind.writes:
+            self.strayed[threads] = True
+        if region.written is None:
+            return
+        words = max(size // 8, 1)
+        marks = region.written.view(f"u{size // words}")
+        for element in range(count * words):
+            cells = (index + shift) * words + element
+            # A word of which one byte is set passes, since compilers copy a struct's padding along with it.
+            if reads and not (written := marks[cells] != 0).all():
+                lane = int(written.argmin())
+                distance = int(cells[lane]) * marks.itemsize % region.stride
+                self._uninitialized(group.frame.locate(access.place), int(threads[lane]), target, distance, size)
+            if access.kind.writes:
+                marks[cells] = np.iinfo(marks.dtype).max
+
+    def _uninitialized(self, place: Place, thread: int, target: Target, distance: int, size: int) -> None:
+        launch, thread = self.batch.launch, self.batch.first + thread
+        if launch.is_news("uninitialized", target.region.name, place.line):
+            element, (inner, outer) = name_element(launch, target.region, distance, size), launch.coordinates(thread)
+            message = (
+                f"{launch.job.name} read shared memory that nothing had written, {at(place)}\n{quote(launch, place)}"
+                f"Thread {inner} of block {outer} read {element}.\n"
+                "Shared memory starts with whatever was left there: set it, then call __syncthreads()."
+            )
+            launch.report("uninitialized", message, [place], [thread])
+
+    def diverged(self, group: Group) -> None:
+        batch = self.batch
+        blocks = batch.block_of[group.ids]
+        together = np.bincount(blocks, minlength=batch.blocks) == batch.alive.reshape(batch.blocks, -1).sum(1)
+        self.strayed[group.ids[together[blocks]]] = False
+
+    def passed(self, waiters: Sequence[Waiter], threads: NDArray[np.bool_]) -> None:
+        """The threads leave a barrier that is for their whole blocks.
+
+        Threads that simply returned early are no finding, since the hardware stops counting them.
+        """
+        batch = self.batch
+        skipped = self.strayed & ~batch.alive
+        first_at = np.full(batch.blocks, -1)
+        first_thread = np.zeros(batch.blocks, np.intp)
+        sites = [(waiter.group.frame.path, waiter.block) for waiter in waiters]
+        places = [waiter.group.frame.locate(waiter.barrier.place) for waiter in waiters]
+        for number, waiter in enumerate(waiters):
+            ids = waiter.group.ids[threads[waiter.group.ids]]
+            if not waiter.barrier.aligned or not len(ids):
+                continue
+            blocks = batch.block_of[ids]
+            for earlier in np.unique(first_at[blocks]).tolist():
+                if earlier >= 0 and sites[earlier] != sites[number]:
+                    lane = int((first_at[blocks] == earlier).argmax())
+                    pair = [int(first_thread[blocks[lane]]), int(ids[lane])]
+                    self._divergent([places[earlier], places[number]], pair, f"waited at another, {at(places[number])}")
+            first_at[blocks], first_thread[blocks] = number, ids
+            if (absent := skipped & (first_at == number)[batch.block_of]).any():
+                other = int(absent.argmax())
+                pair = [int(first_thread[batch.block_of[other]]), other]
+                self._divergent([places[number]], pair, "went on past it and ended")
+        self.strayed[threads] = False
+
+    def _divergent(self, places: list[Place], pair: list[int], instead: str) -> None:
+        launch, pair = self.batch.launch, [self.batch.first + thread for thread in pair]
+        if launch.is_news("divergent-barrier", frozenset(place.line for place in places)):
+            (thread, block), (other, _) = map(launch.coordinates, pair)
+            message = (
+                f"{launch.job.name} has a barrier that only some threads reach, {at(places[0])}\n"
+                f"{quote(launch, *places)}"
+                f"Thread {thread} of block {block} waited at this barrier, and thread {other} {instead}.\n{_RULE}"
+            )
+            launch.report("divergent-barrier", message, places, pair)

@@ -1,0 +1,33 @@
+"""Builds the step for each instruction, one file for each family."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gpulab.errors import UnsupportedError
+from gpulab.sim.forms import Form
+from gpulab.sim.operation import operation
+from gpulab.sim.steps import accesses, atomics, calls, computing, control, moves, synchronizing
+from gpulab.sim.steps.table import QUALIFIERS, essence, is_observer, step
+
+if TYPE_CHECKING:
+    from gpulab.sim.site import Site
+
+__all__ = ["QUALIFIERS", "accesses", "atomics", "build_step", "calls", "control", "is_observer", "moves", "step"]
+__all__ += ["synchronizing"]
+
+
+def build_step(site: Site) -> None:
+    if meaning := operation.find(site.spelled):
+        computing.build(meaning, site)
+    elif build := step.find(essence(site.spelled)):
+        build(site)
+    else:
+        raise UnsupportedError(_refusal(site.spelled))
+
+
+def _refusal(form: Form) -> str:
+    known = operation.modifiers(form.opcode) | step.modifiers(form.opcode)
+    strange = [f".{word}" for word in essence(form).modifiers if word not in known]
+    reason = f": it does not know {form.opcode} with {' or '.join(strange)}" if known and strange else ""
+    return f"The simulator cannot run {form}{reason}. If that is valid PTX, run this kernel on a GPU."

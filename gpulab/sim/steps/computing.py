@@ -1,0 +1,82 @@
+"""Steps for the instructions of `ops/`, which only turn sources into results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gpulab.ptx.tree import Operand
+from gpulab.sim.groups import Group
+from gpulab.sim.meetings import Guest, Meeting
+from gpulab.sim.operation import Operation, WarpOperation
+from gpulab.sim.regions import Access, Kind
+from gpulab.sim.routine import Action, Block, Reader, Writer
+from gpulab.sim.site import CARRY, Site
+
+
+def build(operation: Operation, site: Site) -> None:
+    if not isinstance(operation, WarpOperation):
+        site.blend()
+    named = 1 if operation.results else 0
+    results, sources = site.flatten(*site.operands[:named]), site.flatten(*site.operands[named:])
+    most = sum(name != "carry" for name in operation.sources)
+    least = 1 if operation.results[1:2] == ("pred",) else sum(name != "carry" for name in operation.results)
+    if not (most - operation.optional <= len(sources) <= most and least <= len(results) <= len(operation.results)):
+        raise ValueError(
+            f"{site.spelled} takes {least} result{'s' * (least != 1)} and {most} source{'s' * (most != 1)}, "
+            f"not {len(results)} and {len(sources)}"
+        )
+    space = getattr(operation, "space", None) or "generic"
+    access = Access(site.step.place, space, Kind.READ)
+    readers = []
+    for operand, type_name in _pair(sources, operation.sources):
+        if type_name == "address":
+            address = site.address(operand, space, Kind.READ)
+            access = address.access
+            readers.append(_exact(address.base, address.offset, space))
+        else:
+            readers.append(site.source(operand, type_name))
+    writers = [site.target(operand, type_name) for operand, type_name in _pair(results, operation.results)]
+    if isinstance(operation, WarpOperation):
+        meet(site, Meeting(site.step.place, operation, writers, access, access._replace(kind=Kind.WRITE)), readers)
+    else:
+        site.step.act = _action(operation, readers, writers)
+
+
+def _pair(operands: Sequence[Operand], types: Sequence[str]) -> list[tuple[Operand, str]]:
+    remaining = iter(operands)
+    pairs = [(CARRY if name == "carry" else next(remaining, None), name) for name in types]
+    return [(operand, name) for operand, name in pairs if operand is not None]
+
+
+def _exact(base: Reader, offset: int, space: str) -> Reader:
+    return lambda group: group.batch.memory.addresses(base(group), offset, space)
+
+
+def meet(site: Site, meeting: Meeting, readers: Sequence[Reader]) -> None:
+    def leave(group: Group, block: Block) -> Block | None:
+        return group.batch.meetings.arrive(Guest(group, block, meeting, [read(group) for read in readers]))
+
+    site.step.leave = leave
+
+
+def _action(operation: Operation, readers: Sequence[Reader], writers: Sequence[Writer]) -> Action:
+    compute: Callable[..., Any] = operation.compute
+    if len(operation.results) > 1:
+
+        def act(group: Group) -> None:
+            for write, value in zip(writers, compute(*[read(group) for read in readers]), strict=False):
+                write(group, value)
+
+        return act
+    write = writers[0]
+    # These three save a list for nearly every instruction, which counts when few threads run.
+    if len(readers) == 1:
+        return lambda group, a=readers[0]: write(group, compute(a(group)))  # type: ignore[misc]
+    if len(readers) == 2:
+        a, b = readers
+        return lambda group: write(group, compute(a(group), b(group)))
+    if len(readers) == 3:
+        a, b, c = readers
+        return lambda group: write(group, compute(a(group), b(group), c(group)))
+    return lambda group: write(group, compute(*[read(group) for read in readers]))

@@ -1,0 +1,56 @@
+"""The table of instructions that move data or steer threads, and the modifiers that they have in common."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from gpulab.ptx.tree import Instruction
+from gpulab.sim.forms import Form, Table
+
+if TYPE_CHECKING:
+    from gpulab.sim.site import Site
+
+Builder: TypeAlias = "Callable[[Form, Site], None]"
+
+step: Table[Callable[[Site], None]] = Table()
+
+_SCOPES = ("cta", "cluster", "gpu", "sys")
+_EVICTION = tuple(
+    f"L1::{name}" for name in ("evict_normal", "evict_unchanged", "evict_first", "evict_last", "no_allocate")
+)
+_PREFETCH = ("L2::64B", "L2::128B", "L2::256B")
+QUALIFIERS = {
+    "ld": (*"weak volatile relaxed acquire nc ca cg cs lu cv".split(), *_SCOPES, *_EVICTION, *_PREFETCH),
+    "st": (*"weak volatile relaxed release wb cg cs wt".split(), *_SCOPES, *_EVICTION),
+    "atom": ("relaxed", "acquire", "release", "acq_rel", *_SCOPES),
+    "red": ("relaxed", "release", *_SCOPES),
+    "cp": _PREFETCH,
+}
+"""These cannot change a result where memory has no caches. The race detector reads the orders and scopes."""
+_SYNONYMS = {"shared::cta": "shared", "param::entry": "param", "param::func": "param"}
+STRONG = ("volatile", "relaxed", "acquire", "release", "cv")
+
+
+def handles(*patterns: str) -> Callable[[Builder], Builder]:
+    def register(build: Builder) -> Builder:
+        step(*patterns)(lambda form: functools.partial(build, form))
+        return build
+
+    return register
+
+
+def essence(form: Form) -> Form:
+    """The form as the table lists it."""
+    words = (_SYNONYMS.get(word, word) for word in form.modifiers if word not in QUALIFIERS.get(form.opcode, ()))
+    return Form(form.opcode, tuple(words))
+
+
+def space_of(form: Form) -> str:
+    return form.which("global", "shared", "local", "const", "param") or "generic"
+
+
+def is_observer(instruction: Instruction) -> bool:
+    bypasses_cache = any(word in STRONG or word == "cg" for word in instruction.modifiers)
+    return instruction.opcode == "atom" or (instruction.opcode == "ld" and bypasses_cache)
