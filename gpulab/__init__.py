@@ -14,7 +14,7 @@ In a notebook, run `%load_ext gpulab`, then write a kernel in a `%%cuda` or `%%p
     module["saxpy"].forall(1000)(2.0, x, y, 1000)
 
 Arguments are checked against the kernel's signature. NumPy arrays are copied in and back; CuPy, PyTorch and
-JAX arrays are used where they are.
+JAX arrays are used where they are. With no NVIDIA GPU, kernels run on a simulator.
 """
 
 from __future__ import annotations

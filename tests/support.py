@@ -44,6 +44,16 @@ done:
     ret;
 }
 """
+FLOOD = '__global__ void k() { printf("%08d\\n", blockIdx.x * 256 + threadIdx.x); }'
+# Each thread reads its neighbour's element at line 5, with no barrier after the write at line 4.
+RACY_CUDA = """\
+__global__ void shift(float* x) {
+    __shared__ float tile[64];
+    int i = threadIdx.x;
+    tile[i] = x[i];
+    x[i] = tile[(i + 1) % 64];
+}
+"""
 # Waits on the GPU's own clock, so it always ends.
 SLOW_FILL = """\
 __global__ void slow_fill(float* x, float value, int milliseconds) {

@@ -1,10 +1,11 @@
 """In a real Jupyter kernel, as a user would run it."""
 
 import re
+import time
 
 import pytest
 
-from tests.support import ROOT, SAXPY_CUDA, environment, run_python
+from tests.support import RACY_CUDA, ROOT, SAXPY_CUDA, environment, run_python
 
 nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
 pytestmark = pytest.mark.nvrtc
@@ -29,6 +30,7 @@ def test_the_first_notebook_runs_top_to_bottom(backend, tmp_path):
     outputs = execute(nbformat.read(ROOT / "notebooks" / "01_first_kernel.ipynb", 4), tmp_path)
     assert "x.astype(np.float32)" in printed(outputs[3])
     assert "block 1, thread 2: i = 5" in printed(outputs[7])
+    assert "out-of-bounds" in outputs[8][-1].data["text/plain"]
     assert not [output for cell in outputs for output in cell if output.get("name") == "stderr"]
 
 
@@ -43,7 +45,55 @@ def test_printf_lands_in_its_own_cell_once(backend, tmp_path):
     assert [printed(cell) for cell in (first, between, second)] == ["before\nkernel 1\nafter\n", "", "kernel 2\n" * 2]
 
 
-def test_summaries_have_both_views_and_mistakes_are_short_errors(tmp_path):
+def test_a_race_is_reported_in_its_cell_each_time_and_a_fault_is_a_short_error(sim, tmp_path):
+    _, races, (fault,), (findings,) = run_cells(
+        tmp_path,
+        f"%%cuda\n{RACY_CUDA}",
+        "import numpy as np\nfor _ in range(2):\n    shift[1, 64](np.ones(64, 'f'))",
+        "shift[1, 1](np.ones(0, 'f'))",
+        "shift[1, 64].sanitize(np.ones(64, 'f'))",
+    )
+    assert printed(races).count(":3: RaceWarning") == printed(races).count("tile[i] = x[i];") == 2
+    assert fault.ename == "KernelFault" and not any(".py" in line for line in fault.traceback)
+    assert all("[race]" in findings.data[view] for view in ("text/plain", "text/html"))
+
+
+def test_stop_ends_an_endless_kernel_and_the_notebook_goes_on(sim, tmp_path):
+    from jupyter_client.manager import start_new_kernel
+
+    manager, client = start_new_kernel(env=environment(IPYTHONDIR=str(tmp_path)), cwd=str(tmp_path))
+
+    def run(code, **settings):
+        return client.execute_interactive(code, timeout=60, **settings)["content"]
+
+    messages = []
+
+    def stop_once_running(message):
+        messages.append(message["content"])
+        if "launching" in message["content"].get("text", ""):
+            time.sleep(1)
+            manager.interrupt_kernel()
+
+    try:
+        run("%load_ext gpulab\nimport numpy as np\nx = np.zeros(2, 'i')")
+        source = '__global__ void spin(volatile int* x) { printf("started\\n"); x[1] = 7; while (x[0] == 0) x[1]++; }'
+        assert run(f"%%cuda --run spin[1, 1](np.ones(2, 'i'))\n{source}")["status"] == "ok"
+        stopped = run("print('launching', flush=True); spin[1, 1](x)", output_hook=stop_once_running)
+        assert stopped["ename"] == "KeyboardInterrupt" and not any("gpulab/sim" in row for row in stopped["traceback"])
+        assert "started" in "".join(message.get("text", "") for message in messages)
+        assert run("assert not x.any(); x[0] = 1; spin[1, 1](x); assert x[1] == 7")["status"] == "ok"
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def test_a_notebook_with_no_gpu_is_told_once(no_gpu, monkeypatch, tmp_path):
+    monkeypatch.delenv("GPULAB_BACKEND", raising=False)
+    (notice, _), (_,) = run_cells(tmp_path, *[f"%%cuda\n{SAXPY_CUDA}"] * 2)
+    assert "using its simulator" in notice.data["text/html"]
+
+
+def test_summaries_have_both_views_and_mistakes_are_short_errors(backend, tmp_path):
     (summary,), (compiling,), (launching,), (still_there,) = run_cells(
         tmp_path,
         f"%%cuda\n{SAXPY_CUDA}",

@@ -12,12 +12,13 @@ SHOWN_BYTES = 200_000
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def show_printed(start: bytes, total: int, note: str = "") -> None:
+def show_printed(start: bytes, total: int, note: str = "", exact: bool = True) -> None:
     """Write the start of a kernel's `total` bytes of output to `sys.stdout`, which in a notebook is the cell."""
     shown = start[:SHOWN_BYTES]
     if total > len(shown):
         shown = shown[: shown.rfind(b"\n") + 1] or shown + b"\n"
-        note = f"[Output cut: this is the first {len(shown):,} of {total:,} bytes. Print from fewer threads.]\n{note}"
+        whole = f"{total:,}" if exact else f"at least {total:,}"
+        note = f"[Output cut: this is the first {len(shown):,} of {whole} bytes. Print from fewer threads.]\n{note}"
     if shown and sys.stdout:
         sys.stdout.write(shown.decode(errors="replace") + note)
         sys.stdout.flush()

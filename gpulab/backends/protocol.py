@@ -27,6 +27,8 @@ class Program(NamedTuple):
     prints: bool
     listing: Listing | None = None
     """None for machine code."""
+    unreadable_line: int | None = None
+    """Where the parser gave up on the user's PTX, leaving no tree."""
 
 
 class Shape(NamedTuple):
@@ -55,6 +57,7 @@ class Call(NamedTuple):
     """The arguments as the device gets them."""
 
     parameters: Sequence[bytes]
+    names: Sequence[str]
     arrays: Sequence[Bounds]
     checked: bool
 

@@ -53,18 +53,36 @@ class Note:
     def html(self) -> str:
         if not self.warning:
             return f'<div style="{_MUTED}">{_escape(self.message)}</div>'
-        style = _CODE + "white-space:pre-wrap;margin:4px 0;padding:2px 8px;border-left:3px solid #e0a020"
-        return f'<div style="{style};background:#e0a02018">{_escape(self.text())}</div>'
+        return _box("#e0a020", _escape(self.text()))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that went wrong, under a label that says what kind of thing."""
+
+    label: str
+    message: str
+
+    def text(self) -> str:
+        return f"[{self.label}] {self.message}"
+
+    def html(self) -> str:
+        return _box("#e05050", f"<b>[{_escape(self.label)}]</b> {_escape(self.message)}")
+
+
+def _box(colour: str, content: str) -> str:
+    style = f"{_CODE}white-space:pre-wrap;margin:4px 0;padding:2px 8px;border-left:3px solid {colour}"
+    return f'<div style="{style};background:{colour}18">{content}</div>'
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
     title: str
     subtitle: str = ""
-    parts: Sequence[Table | Note] = ()
+    parts: Sequence[Table | Note | Problem] = ()
 
-    def _shown(self) -> list[Table | Note]:
-        return [part for part in self.parts if isinstance(part, Note) or part.rows]
+    def _shown(self) -> list[Table | Note | Problem]:
+        return [part for part in self.parts if not isinstance(part, Table) or part.rows]
 
     def __repr__(self) -> str:
         heading = f"{self.title}: {self.subtitle}" if self.subtitle else self.title

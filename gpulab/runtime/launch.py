@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from gpulab.backends.protocol import Argument, Triple
 from gpulab.errors import GpuLabError, LaunchError, RaceWarning
-from gpulab.runtime import staging
+from gpulab.runtime import rehearsal, staging
 from gpulab.runtime.arguments import check_arguments
 from gpulab.runtime.contents import Found
+from gpulab.runtime.findings import Findings
 from gpulab.runtime.plan import Plan, decline
 from gpulab.runtime.shape import check_shape
 
@@ -27,7 +28,8 @@ class Launch(functools.partial[None]):
 
     `launch(*arguments, check=True)` checks the arguments, runs the kernel, waits for it and shows what it
     prints. With `check=False` the arguments are still checked, but given CuPy or PyTorch arrays it returns at
-    once. For a kernel from a `--no-check` cell, that is the default.
+    once. For a kernel from a `--no-check` cell, that is the default. On the simulator every launch waits
+    and raises `KernelFault` for anything illegal, and a checked one also warns of races in shared memory.
     """
 
     # A partial is called in C. A `__call__` method would add a twentieth to the cost of a launch.
@@ -54,6 +56,17 @@ class Launch(functools.partial[None]):
             del arguments
             raise _without_frames(error) from None
         return functools.partial(self, *arguments)
+
+    def sanitize(self, *arguments: Any) -> Findings:
+        """Run on the simulator, and list every fault, race, uninitialised read and divergent barrier.
+
+        This works on a GPU too. The arguments and the module's variables are left as they were.
+        """
+        try:
+            return self._launcher.sanitize(arguments)
+        except _SHORTENED as error:
+            del arguments
+            raise _without_frames(error) from None
 
     def __get__(self, *_: object) -> Launch:
         return self  # Stored in a class, a partial would turn into a method.
@@ -120,6 +133,10 @@ class Launcher:
             raise LaunchError(f"These arguments fit {' and '.join(names)}. Choose one, as in module[{names[0]!r}].")
         opening = [f"No version of {self.kernel._name} takes these arguments."] * (len(candidates) > 1)
         raise LaunchError("\n".join(opening + refusals))
+
+    def sanitize(self, values: Sequence[Any]) -> Findings:
+        kernel, arguments = self.choose(values)
+        return rehearsal.sanitize(self.kernel._contents, kernel, self.plan.shape, arguments)
 
     def run(self, values: Sequence[Any], check: bool) -> None:
         contents, plan, shape = self.kernel._contents, self.plan, self.plan.shape

@@ -96,6 +96,26 @@ class Residence:
                 queue.upload(address, data)
             queue.wait()
 
+    def take_values(self, other: Residence) -> list[str]:
+        """Copy the variables from the same module elsewhere. Return the names of those that cannot be copied."""
+        pairs = {name: (other.homes[name], home) for name, home in self.homes.items() if name in other.homes}
+        symbols = {home.variable.symbol for home in self.homes.values()}
+        skipped = []
+        for name, (_, home) in pairs.items():
+            variable = home.variable
+            if variable.holds_function or not variable.targets <= symbols:
+                skipped += [name] * (variable.listed and not variable.const)
+                continue
+            data = other.read(name)
+            words = data[: data.size // 8 * 8].view(np.uint64)
+            before = words.copy()
+            # A pointer to a variable moves with it. The end of one can be the start of the next, which then wins.
+            for there, here in sorted(pairs.values(), key=lambda pair: pair[0].address):
+                inside = (there.address <= before) & (before <= there.address + there.variable.size)
+                words[inside] = before[inside] - there.address + here.address
+            self.write(name, data)
+        return skipped
+
 
 def _settle_down(queue: Queue) -> None:
     """Wait for launches on every stream, since any of them may use the variable."""

@@ -46,7 +46,7 @@ def make_call(
             arrays.append(Bounds(position, parameters[position].name, address, array.size, array.itemsize))
         else:
             packed.append(argument.data)
-    return Call(packed, arrays, checked)
+    return Call(packed, [parameter.name for parameter in parameters], arrays, checked)
 
 
 def join_overlapping(arrays: list[tuple[int, ArrayView]]) -> list[tuple[int, int, list[tuple[int, ArrayView]]]]:

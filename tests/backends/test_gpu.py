@@ -8,7 +8,7 @@ import pytest
 
 import gpulab
 from gpulab.backends import selection
-from tests.support import DATA, SAXPY_CUDA, SLOW_FILL, run_python, vectors
+from tests.support import DATA, FLOOD, SAXPY_CUDA, SLOW_FILL, run_python, vectors
 
 
 @pytest.fixture
@@ -38,6 +38,12 @@ def is_loaded(cupy, address):
     gc.collect()
     selection.current().release_unused()
     return not driver.cuMemGetAddressRange(address)[0]
+
+
+def test_an_overflow_of_the_printf_buffer_is_pointed_out(cupy, capsys):
+    gpulab.compile_cuda(FLOOD)["k"][8000, 256]()
+    output = capsys.readouterr().out
+    assert len(output) < 201_000 and "may have overflowed" in output
 
 
 def test_an_unchecked_launch_returns_while_the_kernel_runs(cupy, slow_fill):

@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-from gpulab.display.report import Note, Report, Table
+from gpulab.display.report import Note, Problem, Report, Table
 
 HOSTILE = '%r<8> & "</script><b>" $L1 $L2'
 
@@ -12,10 +12,11 @@ def test_markup_in_any_field_stays_text():
         def handle_data(self, data):
             self.text += data
 
-    report = Report(HOSTILE, HOSTILE, [Table([HOSTILE], [[HOSTILE]]), Note(HOSTILE), Note(HOSTILE, warning=True)])
+    parts = [Table([HOSTILE], [[HOSTILE]]), Note(HOSTILE), Note(HOSTILE, warning=True), Problem(HOSTILE, HOSTILE)]
+    report = Report(HOSTILE, HOSTILE, parts)
     reader = Reader()
     reader.feed(report._repr_html_())
-    assert reader.text.count(HOSTILE) == repr(report).count(HOSTILE) == 6
+    assert reader.text.count(HOSTILE) == repr(report).count(HOSTILE) == 8
 
 
 def test_text_tables_line_up_and_empty_ones_are_left_out():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gpulab
-from tests.support import SAXPY_CUDA, SAXPY_PTX, vectors
+from tests.support import FLOOD, SAXPY_CUDA, SAXPY_PTX, vectors
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -136,14 +136,12 @@ def test_printf_reaches_sys_stdout(capsys):
 
 
 def test_a_flood_of_output_is_cut_and_says_so(capsys):
-    flood = kernel('__global__ void k() { printf("%08d\\n", blockIdx.x * 256 + threadIdx.x); }')
+    flood = kernel(FLOOD)
     flood[80, 256]()
     assert len(set(capsys.readouterr().out.splitlines())) == 80 * 256
     flood[200, 256]()
-    assert "of 460,800 bytes" in capsys.readouterr().out
-    flood[8000, 256]()
     output = capsys.readouterr().out
-    assert len(output) < 201_000 and "may have overflowed" in output
+    assert len(output) < 201_000 and "460,800 bytes. Print from fewer threads" in output
 
 
 def test_everything_works_from_fresh_threads_at_once():
@@ -172,7 +170,8 @@ def test_a_threads_first_act_can_be_an_unchecked_launch(saxpy):
 def test_choosing_the_back_end_again_keeps_kernels_and_variables(backend):
     module = gpulab.compile_cuda("__device__ int n; __global__ void k() { n++; }")
     launch = module["k"][1, 1]
-    for choice in (backend, "auto", backend):
-        gpulab.use(choice)
+    for detour in (backend, "auto", "sim"):
+        gpulab.use(detour)
+        gpulab.use(backend)
         launch(check=False)
     assert module.globals["n"] == 3

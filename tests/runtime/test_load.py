@@ -98,7 +98,7 @@ def test_a_fatbin_is_read(fat):
         gpulab.load(fat.read_bytes()[:-100])
 
 
-def test_a_fatbin_runs(cupy, fat):
+def test_a_fatbin_runs(backend, fat):
     assert_runs(gpulab.load(fat))
 
 

@@ -106,6 +106,7 @@ def test_dask_workers_compile_and_refuse_as_the_notebook_does(client):
 def test_dask_workers_run_kernels(backend, client):
     import dask.array
 
+    client.run(gpulab.use, backend)
     module = gpulab.compile_cuda(
         "__constant__ float a; __global__ void k(const float* x, float* y) { y[threadIdx.x] = a * x[threadIdx.x]; }"
     )

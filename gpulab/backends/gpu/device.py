@@ -140,8 +140,8 @@ class Device:
                 cupy.cuda.driver.moduleUnload(self.retired.pop())
 
     def owns(self, address: int) -> bool:
-        if not self.usable:
-            return False
+        if not self.usable:  # The driver no longer answers. This is where it places memory.
+            return 1 << 44 <= address < 1 << 48
         with self.active():
             return not cuda.cuMemGetAddressRange(address)[0]
 

@@ -159,7 +159,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         for position, value in enumerate(inputs):
             is_index = position == 1 and method in ("at", "reduceat")
             # A NumPy scalar on the left of a comparison arrives as an array with no dimensions.
-            is_scalar = isinstance(value, np.ndarray) and not value.ndim and ufunc in _COMPARISONS
+            is_scalar = ufunc in _COMPARISONS and (value is None or (isinstance(value, np.ndarray) and not value.ndim))
             if not (is_index or is_scalar or isinstance(value, DeviceArray | int | float | complex | np.generic)):
                 raise TypeError(_MIXED.format(type(value)))
         _unwrap(list(keywords.values()), [], takes_host=False)

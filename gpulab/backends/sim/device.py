@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,13 @@ from gpulab.sim import heap
 from gpulab.sim.job import Finding, Watch
 
 
+class Rehearsal(NamedTuple):
+    findings: list[Finding]
+    fault: Finding | None = None
+    stray_address: int | None = None
+    """The fault's address, if it lay in none of the simulator's memory."""
+
+
 class Simulator:
     name = "sim"
     description = "the simulator"
@@ -31,12 +38,14 @@ class Simulator:
         """No array library allocates here."""
 
     def check_runs(self, program: Program) -> None:
-        if program.tree is None:
+        if program.listing is None:
             raise UnsupportedError(
                 "The simulator runs PTX, and this module is machine code. Load its PTX or CUDA C++, or use a GPU."
-                if program.listing is None
-                else "gpulab cannot read this PTX, so the simulator cannot run it. Use a GPU."
             )
+        if program.tree is None:
+            line = program.unreadable_line
+            where = f"line {line}" if line else "this module's PTX"
+            raise UnsupportedError(f"gpulab cannot read {where}, so the simulator cannot run it. Use a GPU.", line)
 
     def load(self, program: Program, needs: Sequence[Image] = ()) -> SimulatedImage:
         self.check_runs(program)
@@ -93,13 +102,24 @@ class SimulatedQueue:
             self.upload(destination, heap.bytes_at(source, size))
 
     def launch(self, function: SimulatedFunction, shape: Shape, call: Call, wait: bool) -> None:
-        races: list[Finding] = []
+        job = function.prepare(shape, call, Watch.SHARED_RACES if call.checked else Watch.NOTHING)
         try:
-            function.run(shape, call, Watch.SHARED_RACES if call.checked else Watch.NOTHING, races)
+            function.run(job)
         except KernelFault:
-            _warn(races)  # One of them may be the fault's cause.
+            _warn(job.findings)  # A race may be the fault's cause.
             raise
-        _warn(races)
+        _warn(job.findings)
+
+    def rehearse(self, function: Any, shape: Shape, call: Call) -> Rehearsal:
+        """Run, watching for everything, and then put back all the memory that the kernel could reach."""
+        job = function.prepare(shape, call, Watch.EVERYTHING)
+        passed = memory.pointees(np.frombuffer(b"".join(call.parameters), np.uint8))
+        with memory.restored([*passed, *function.image.variables()]):
+            try:
+                function.run(job)
+            except KernelFault as fault:
+                return Rehearsal(job.findings, _as_finding(fault), job.stray_address)
+        return Rehearsal(job.findings)
 
     def wait(self, everything: bool = False) -> None:
         """Nothing is ever pending."""
@@ -109,3 +129,9 @@ def _warn(findings: Sequence[Finding]) -> None:
     for finding in findings:
         if finding.kind == "race":
             warn_of_race(finding.message)
+
+
+def _as_finding(fault: KernelFault) -> Finding:
+    assert fault.kind
+    threads, blocks = ((fault.thread,), (fault.block,)) if fault.thread and fault.block else ((), ())
+    return Finding(fault.kind, (fault.line,) if fault.line else (), str(fault), threads, blocks)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import math
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from gpulab.backends.output import show_printed
 from gpulab.backends.protocol import Argument, Call, Image, Program, Shape
 from gpulab.backends.sim import memory
-from gpulab.errors import LaunchError, UnsupportedError
+from gpulab.errors import CompileError, LaunchError, UnsupportedError
 from gpulab.sim import job
-from gpulab.sim.job import Finding, Job, Watch
+from gpulab.sim.heap import Allocation
+from gpulab.sim.image import Image as Core
+from gpulab.sim.job import Job, Watch
+from gpulab.sim.running import run
 from gpulab.toolchain.cubin import read_cubin
+from gpulab.toolchain.mangling import demangle
 
 _REGISTERS_PER_QUARTER = 16384
 _RESERVED_SHARED = 1024  # What the driver takes from each block's shared memory.
@@ -22,24 +26,31 @@ _RESERVED_SHARED = 1024  # What the driver takes from each block's shared memory
 class SimulatedImage:
     def __init__(self, program: Program, needs: Sequence[Image]) -> None:
         assert program.tree and program.listing
-        self.tree, self.listing, self.cubin = program.tree, program.listing, program.cubin
+        self.core = Core(program.tree, program.listing)
+        self.cubin = program.cubin
         self.needs = needs
-
-    @functools.cached_property
-    def core(self) -> Any:
-        from gpulab.sim.image import Image
-
-        return Image(self.tree, self.listing)
+        if not self.cubin:  # With no assembler to find the mistakes, decoding does.
+            for function in program.tree.functions:
+                with contextlib.suppress(UnsupportedError):
+                    self.core.routine(function.name)
 
     def function(self, symbol: str, name: str) -> SimulatedFunction:
         with memory.lock:
             return SimulatedFunction(self, symbol, name)
 
     def obstacle(self, symbol: str) -> str | None:
+        try:
+            self.function(symbol, str(demangle(symbol)))
+        except (CompileError, UnsupportedError) as error:
+            return str(error)
         return None
 
     def address(self, symbol: str) -> int:
-        return int(self.core.address(symbol))
+        return self.core.address(symbol)
+
+    def variables(self) -> list[Allocation]:
+        """Those that its kernels can name. They reach other images' variables through these."""
+        return self.core.allocations
 
 
 class SimulatedFunction:
@@ -47,7 +58,7 @@ class SimulatedFunction:
         self.image = image
         self.symbol = symbol
         self.name = name
-        (source,) = (function for function in image.tree.functions if function.name == symbol)
+        source = image.core.functions[symbol]
         if any(directive.name in ("reqnctapercluster", "explicitcluster") for directive in source.directives):
             raise UnsupportedError(f"{name} runs in clusters, which the simulator does not have. Use a GPU.")
         self.program = image.core.program(symbol)
@@ -91,11 +102,8 @@ class SimulatedFunction:
             limits.append(_REGISTERS_PER_QUARTER // (_units(registers, 8) * 256) * 4 // warps)
         return min(limits)
 
-    def run(self, shape: Shape, call: Call, watch: Watch, findings: list[Finding]) -> None:
-        """What was printed is shown, and `findings` is filled, however the run ends."""
-        from gpulab.sim.running import run
-
-        work = Job(
+    def prepare(self, shape: Shape, call: Call, watch: Watch) -> Job:
+        return Job(
             self.name,
             shape.grid,
             shape.block,
@@ -104,13 +112,16 @@ class SimulatedFunction:
             shape.shared,
             shape.cooperative,
             watch,
-            findings,
+            names=call.names,
         )
+
+    def run(self, work: Job) -> None:
+        """What was printed is shown, however the run ends."""
         try:
             run(self.program, work)
         finally:
             printed = "".join(work.printed).encode(errors="replace")
-            show_printed(printed, len(printed))
+            show_printed(printed, len(printed), exact=False)  # The simulator stops formatting a flood.
 
 
 def _units(amount: int, unit: int) -> int:

@@ -28,8 +28,8 @@ def pointees(data: NDArray[np.uint8]) -> Iterator[heap.Allocation]:
 
 
 @contextlib.contextmanager
-def restored(roots: Iterable[heap.Allocation]) -> Iterator[list[heap.Allocation]]:
-    """Afterwards, put back the contents of these allocations and of all that they lead to."""
+def restored(roots: Iterable[heap.Allocation]) -> Iterator[None]:
+    """Afterwards, put back these allocations and all that they lead to, and undo `malloc` and `free`."""
     saved: dict[heap.Allocation, NDArray[np.uint8]] = {}
     pending = list(roots)
     with lock:
@@ -37,9 +37,10 @@ def restored(roots: Iterable[heap.Allocation]) -> Iterator[list[heap.Allocation]
             if (allocation := pending.pop()) not in saved:
                 saved[allocation] = allocation.data.copy()
                 pending += pointees(allocation.data)
+        blocks, used = dict(heap.kernel_heap.blocks), heap.kernel_heap.used
         try:
-            yield list(saved)
+            yield
         finally:
             for allocation, data in saved.items():
                 allocation.data[:] = data
-            saved.clear()
+            heap.kernel_heap.blocks, heap.kernel_heap.used = blocks, used
