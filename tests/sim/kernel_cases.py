@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import gpulab
-from tests.sim.draws import Draw
+from tests.sim.draws import Draw, digest
 
 SOURCES = Path(__file__).parent / "kernels"
 LEVELS = {"O3": (), "G": ("-G",)}  # NVRTC optimises fully unless it is told to debug.
@@ -50,10 +50,14 @@ class Case:
         return kernel.configure(self.grid, self.block, shared=self.shared, cooperative=self.cooperative)
 
     def run(self, level):
-        """Every array after a launch on the current back end, by position."""
+        """The outputs of a launch on the current back end, by position."""
         arguments = self.arguments()
         self.launch(level)(*arguments)
-        return {position: value for position, value in enumerate(arguments) if isinstance(value, np.ndarray)}
+        return {position: arguments[position] for position in sorted(self.expected())}
+
+    def question(self):
+        arrays = [value for value in self.arguments() if isinstance(value, np.ndarray)]
+        return digest(str((self.grid, self.block)), *arrays)
 
 
 @functools.cache
@@ -131,7 +135,7 @@ def monte_carlo(hits, samples):
 
 
 def gamma(x):
-    if x == 0 or x > 171.6:
+    if abs(x) < 1e-308 or x > 171.6:
         return math.copysign(math.inf, x)
     return math.nan if x < 0 and x == np.floor(x) else math.gamma(x)
 
@@ -143,7 +147,9 @@ def libm(kernel, rows, functions, *, lowest, highest, accuracy, slack):
         limits = np.finfo(dtype)
         exponents = draw.integers(52, low=int(lowest * limits.minexp), high=int(highest * limits.maxexp))
         edges = [0.0, -0.0, 1, -1, 0.5, 2.5, np.inf, -np.inf, np.nan, limits.smallest_subnormal, limits.max, math.pi]
-        x = np.concatenate([edges, np.ldexp(draw.floats(52, dtype=float), exponents), draw.floats(64, low=-8, high=8, dtype=float)])
+        x = np.concatenate(
+            [edges, np.ldexp(draw.floats(52, dtype=float), exponents), draw.floats(64, low=-8, high=8, dtype=float)]
+        )
         return x.astype(dtype), np.zeros((rows, 128), dtype), 128
 
     def reference(x, y, n):
@@ -185,7 +191,17 @@ def interpret(value, code):
         if opcode == 9:
             break
         rotated = value << 5 | value >> 27
-        results = [value + 7, value * 3, value ^ 0x5A5A, (value >> 1) - k, value - k, ~value, rotated, value // 3, value]
+        results = [
+            value + 7,
+            value * 3,
+            value ^ 0x5A5A,
+            (value >> 1) - k,
+            value - k,
+            ~value,
+            rotated,
+            value // 3,
+            value,
+        ]
         value = (results[opcode] if opcode < 9 else value + 1000) % 2**32
     return value
 
@@ -199,7 +215,9 @@ def small(limit):
     return lambda draw: (draw.integers(96, low=0, high=limit), ints(96))
 
 
-LINE = np.array((-1, (10, -20, 300), 0.375), np.dtype([("sign", "i1"), ("offsets", "i2", 3), ("slope", "f8")], align=True))[()]
+LINE = np.array(
+    (-1, (10, -20, 300), 0.375), np.dtype([("sign", "i1"), ("offsets", "i2", 3), ("slope", "f8")], align=True)
+)[()]
 TAPS = np.float32([0.03, 0.11, 0.22, 0.28, 0.21, 0.1, 0.05])
 APPROX, FUSED, ORDER = ".approx", "contraction", "the order of float atomics"
 
@@ -288,3 +306,16 @@ CASES = {case.name: case for case in [
     Case("language", "linked_lists", 2, 48, small(5), each(lambda i, x: sum(k + i << k for k in range(x)))),
 ]}
 # fmt: on
+
+
+def questions():
+    return {f"{name}-{level}": case.question() for name, case in CASES.items() for level in LEVELS}
+
+
+def family(name):
+    return name.partition(".")[0]
+
+
+def answer(name):
+    case, level = name.split("-")
+    return b"".join(output.tobytes() for output in CASES[case].run(level).values())
