@@ -18,8 +18,6 @@ from gpulab.text import quote_line
 if TYPE_CHECKING:
     from gpulab.sim.image import Image
 
-_USERS_FILE = 1
-
 
 def decode(image: Image, function: Function) -> Routine:
     decoder = Decoder(image, function)
@@ -113,11 +111,11 @@ class Decoder:
         if not (self.image.listing.compiled and self.function.line):
             return
         own = tuple(integer(token) or 0 for token in tokens[:3])
-        if own[0] == _USERS_FILE:
+        if own[0] == self.image.users_file:
             self.line = own[1] or self.line
         elif "inlined_at" in tokens:
             caller = tuple(integer(token) or 0 for token in tokens[tokens.index("inlined_at") + 1 :])
-            self.line = caller[1] if caller[0] == _USERS_FILE else self._lines.get(caller, self.line)
+            self.line = caller[1] if caller[0] == self.image.users_file else self._lines.get(caller, self.line)
         self._lines[own] = self.line
 
     def declare(self, variable: Variable) -> None:

@@ -23,6 +23,8 @@ class Listing(NamedTuple):
     text: str
     compiled: bool
     """The PTX was compiled from the text, so lines come from its `.loc` directives."""
+    file: str = "cell.cu"
+    """The name by which those know the text."""
 
 
 class Bounds(NamedTuple):

@@ -21,6 +21,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     **dict.fromkeys(("bf16", "e4m3x2", "e5m2x2"), np.dtype(np.uint16)),
     **dict.fromkeys(("f16x2", "bf16x2", "tf32", "u16x2", "s16x2"), np.dtype(np.uint32)),
     **dict.fromkeys(("pred", "carry"), np.dtype(np.bool_)),
+    "b128": np.dtype("V16"),
     "address": np.dtype(np.int64),
 }
 """How each type is held. `carry` is the flag of `add.cc`, which has no operand; `address` is an `[a+4]` operand."""

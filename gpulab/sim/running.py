@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 
+from gpulab.errors import BackendError
 from gpulab.sim import job as device
 from gpulab.sim.batch import Batch
 from gpulab.sim.image import Program
@@ -42,6 +43,8 @@ def run(program: Program, job: Job) -> None:
                     if batch.scheduler.run():
                         running.remove(batch)
                         batch.close()
+    except MemoryError:
+        raise BackendError(f"The simulator ran out of host memory in {job.name}. Use a smaller launch.") from None
     finally:
         for batch in running:
             batch.close()

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from gpulab.sim.decode import Decoder
 
 CARRY = Name("carry flag")
-_TYPES = {**DTYPES, "b128": np.dtype("V16")}
 _ANY_WIDTH = ("ld", "ldu", "st", "cvt")
 """These may use a register that is wider than their type."""
 
@@ -110,14 +109,14 @@ class Site:
         return flat
 
     def _check_width(self, operand: Operand, register: Register, type_name: str) -> None:
-        held, wanted = register.dtype, _TYPES[type_name]
+        held, wanted = register.dtype, DTYPES[type_name]
         wider = held.itemsize > wanted.itemsize and self.spelled.opcode in _ANY_WIDTH and held.kind == "u"
         if (held.kind == "b") != (wanted.kind == "b") or not (held.itemsize == wanted.itemsize or wider):
             has = "is a predicate" if held.kind == "b" else f"has {8 * held.itemsize} bits"
             raise ValueError(f"{self.spelled} needs a .{type_name} here, and {getattr(operand, 'text', '')} {has}")
 
     def source(self, operand: Operand, type_name: str) -> Reader:
-        dtype, found = _TYPES[type_name], self.find(operand)
+        dtype, found = DTYPES[type_name], self.find(operand)
         if isinstance(found, Register) and not found.is_parameter:
             self._check_width(operand, found, type_name)
             return self.read(found, dtype)
@@ -209,7 +208,7 @@ class Site:
     def target(self, operand: Operand, type_name: str) -> Writer:
         if operand == Name("_"):
             return lambda group, value: None
-        found, dtype = self.find(operand), _TYPES[type_name]
+        found, dtype = self.find(operand), DTYPES[type_name]
         if not isinstance(found, Register) or found.is_parameter:
             name = getattr(operand, "text", "the first operand")
             known = found or not isinstance(operand, Name) or specials.is_known(name)

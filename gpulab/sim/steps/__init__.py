@@ -8,7 +8,7 @@ from gpulab.errors import UnsupportedError
 from gpulab.sim.forms import Form
 from gpulab.sim.operation import operation
 from gpulab.sim.steps import accesses, atomics, calls, computing, control, moves, synchronizing
-from gpulab.sim.steps.table import QUALIFIERS, essence, is_observer, step
+from gpulab.sim.steps.table import CACHE_HINT, QUALIFIERS, essence, is_observer, step
 
 if TYPE_CHECKING:
     from gpulab.sim.site import Site
@@ -21,6 +21,9 @@ def build_step(site: Site) -> None:
     if meaning := operation.find(site.spelled):
         computing.build(meaning, site)
     elif build := step.find(essence(site.spelled)):
+        if CACHE_HINT in site.spelled and site.operands:
+            site.source(site.operands[-1], "b64")
+            site.operands = site.operands[:-1]
         build(site)
     else:
         raise UnsupportedError(_refusal(site.spelled))

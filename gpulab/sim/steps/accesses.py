@@ -231,6 +231,13 @@ def wait_all(_: Form, site: Site) -> None:
     site.step.act = act
 
 
+@handles("createpolicy.fractional(.L2::evict_last|.L2::evict_normal|.L2::evict_first|.L2::evict_unchanged).b64")
+def create_policy(_: Form, site: Site) -> None:
+    """The policy is opaque, and there is no cache to apply it to."""
+    write, policy = site.target(site.expect(1, 2)[0], "b64"), np.zeros(1, np.uint64)
+    site.step.act = lambda group: write(group, policy)
+
+
 @handles("prefetch{.global|.local}(.L1|.L2)", "prefetch.global(.L2::evict_last|.L2::evict_normal)", "prefetchu.L1")
 def prefetch(form: Form, site: Site) -> None:
     """A prefetch never faults, and there is no cache to fill."""

@@ -117,8 +117,8 @@ def _serve(rule: Rule, cell: Lanes, operands: Sequence[Lanes]) -> Lanes:
 
 @handles(
     *(opcode + form for opcode in ("atom", "red") for form in _SHARED_FORMS),
-    "atom{.global|.shared}.exch(.b32|.b64)",
-    "atom{.global|.shared}.cas(.b16|.b32|.b64)",
+    "atom{.global|.shared}.exch(.b32|.b64|.b128)",
+    "atom{.global|.shared}.cas(.b16|.b32|.b64|.b128)",
 )
 def atomic(form: Form, site: Site) -> None:
     name, returns = form.which(*_UFUNCS, *_RULES) or "", form.opcode == "atom"

@@ -62,14 +62,14 @@ def active_mask(_: Form, site: Site) -> None:
     site.step.act = lambda group: write(group, warp_masks(group.batch, group.ids)[group.batch.warp_of[group.ids]])
 
 
-@handles("membar(.cta|.gl|.sys)", "fence{.sc|.acq_rel}(.cta|.cluster|.gpu|.sys)")
+@handles("membar(.cta|.gl|.sys)", "fence{.sc|.acq_rel|.acquire|.release}(.cta|.cluster|.gpu|.sys)")
 def fence(form: Form, site: Site) -> None:
     """Memory here is always in order, so only the race detector has something to note."""
     site.expect(0)
-    beyond_block = "cta" not in form
+    beyond_block, releases = "cta" not in form, "acquire" not in form
 
     def act(group: Group) -> None:
-        if group.batch.ordering:
+        if releases and group.batch.ordering:
             group.batch.ordering.fence(group.ids, beyond_block)
 
     site.step.act = act

@@ -21,12 +21,20 @@ _EVICTION = tuple(
     f"L1::{name}" for name in ("evict_normal", "evict_unchanged", "evict_first", "evict_last", "no_allocate")
 )
 _PREFETCH = ("L2::64B", "L2::128B", "L2::256B")
+CACHE_HINT = "L2::cache_hint"
+"""It adds a last operand, the policy."""
 QUALIFIERS = {
-    "ld": (*"weak volatile relaxed acquire nc ca cg cs lu cv".split(), *_SCOPES, *_EVICTION, *_PREFETCH),
-    "st": (*"weak volatile relaxed release wb cg cs wt".split(), *_SCOPES, *_EVICTION),
-    "atom": ("relaxed", "acquire", "release", "acq_rel", *_SCOPES),
-    "red": ("relaxed", "release", *_SCOPES),
-    "cp": _PREFETCH,
+    "ld": (
+        *"weak volatile relaxed acquire mmio nc ca cg cs lu cv".split(),
+        CACHE_HINT,
+        *_SCOPES,
+        *_EVICTION,
+        *_PREFETCH,
+    ),
+    "st": (*"weak volatile relaxed release mmio wb cg cs wt".split(), CACHE_HINT, *_SCOPES, *_EVICTION),
+    "atom": ("relaxed", "acquire", "release", "acq_rel", CACHE_HINT, *_SCOPES),
+    "red": ("relaxed", "release", CACHE_HINT, *_SCOPES),
+    "cp": (CACHE_HINT, *_PREFETCH),
 }
 """These cannot change a result where memory has no caches. The race detector reads the orders and scopes."""
 _SYNONYMS = {"shared::cta": "shared", "param::entry": "param", "param::func": "param"}
