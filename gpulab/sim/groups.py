@@ -27,8 +27,13 @@ def undefined(dtype: np.dtype[Any]) -> Lanes:
     return np.full(dtype.itemsize, 0 if dtype.kind == "b" else POISON, np.uint8).view(dtype)
 
 
+def gather(values: Lanes, indices: Indices) -> Lanes:
+    """For indices that are known to be in range. NumPy's loop for this mode is a quarter faster than its default."""
+    return values.take(indices, mode="wrap")
+
+
 def pick(values: Lanes, lanes: Indices | None) -> Lanes:
-    return values if lanes is None or len(values) == 1 else values.take(lanes)
+    return values if lanes is None or len(values) == 1 else gather(values, lanes)
 
 
 class Frame:
@@ -105,7 +110,7 @@ class Group(dict[int, Any]):
 
     def select(self, values: Lanes) -> Lanes:
         """This group's part of an array that spans the batch."""
-        return values if self.whole or len(values) == 1 else values.take(self.ids)
+        return values if self.whole or len(values) == 1 else gather(values, self.ids)
 
     def spread(self, values: Lanes) -> Lanes:
         return values if len(values) == len(self.ids) else np.broadcast_to(values, self.ids.shape)
@@ -129,7 +134,7 @@ class Group(dict[int, Any]):
 
     def part(self, lanes: Indices, live: frozenset[int]) -> Group:
         """A group of some of these threads."""
-        group = Group(self.batch, self.frame, lanes if self.whole else self.ids.take(lanes))
+        group = Group(self.batch, self.frame, lanes if self.whole else gather(self.ids, lanes))
         group.dirty = self.dirty & live
         for slot in group.dirty:
             group[slot] = pick(self[slot], lanes)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpulab.errors import KernelFault
 from gpulab.sim import bad_access
-from gpulab.sim.groups import POISON, Group, Indices, pick
+from gpulab.sim.groups import POISON, Group, Indices, gather, pick
 from gpulab.sim.heap import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS, Allocation, allocation_at
 from gpulab.sim.job import Watch
 from gpulab.sim.operation import Lanes
@@ -208,9 +208,9 @@ class Memory:
                 self.watch(group, access, target, dtype.itemsize, count, None)
             view = region.view(dtype)
             if lanes is None:
-                return [view[shift + element :].take(index) for element in range(count)]
+                return [gather(view[shift + element :], index) for element in range(count)]
             for element, result in enumerate(results):
-                result[lanes] = view[shift + element :].take(index)
+                result[lanes] = gather(view[shift + element :], index)
         return results
 
     def store(self, group: Group, access: Access, targets: Sequence[Target], values: Sequence[Lanes]) -> None:
@@ -223,12 +223,12 @@ class Memory:
             clashes: Any = False
             for element, value in enumerate(values):
                 cells, value = view[shift + element :], pick(value, lanes).view(dtype)
-                before = cells.take(index) if compares else None
+                before = gather(cells, index) if compares else None
                 cells[index] = value[-1:] if len(index) == 1 else value
                 if before is not None:  # Threads that all write the same value do each other no harm.
                     clashes = clashes | (before != value)
                     if region.shadow:
-                        clashes = clashes | (cells.take(index) != value)
+                        clashes = clashes | (gather(cells, index) != value)
             if compares and self.compares and clashes.any():
                 self.launch.changes += 1
             if region.shadow:

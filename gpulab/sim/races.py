@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gpulab.sim.bad_access import name_element
 from gpulab.sim.faults import at, quote
-from gpulab.sim.groups import Indices, pick
+from gpulab.sim.groups import Indices, gather, pick
 from gpulab.sim.operation import Lanes
 from gpulab.sim.regions import Kind, Region, Target
 from gpulab.sim.routine import Place
@@ -127,7 +127,7 @@ class Shadow:
     ) -> None:
         for kind in _CONFLICTS[touch.kind]:
             for array in self.stamps[kind] if self.latest[kind] >= settled else ():
-                stamps = array.take(cells)
+                stamps = gather(array, cells)
                 lanes = self._unordered(batch, touch, stamps, kind, settled)
                 if kind is Kind.WRITE and changed is not None:
                     lanes = lanes[np.broadcast_to(changed, cells.shape)[lanes]]
@@ -138,7 +138,7 @@ class Shadow:
         self, batch: Batch, region: Region, touch: Touch, cells: Indices, values: Sequence[Lanes]
     ) -> None:
         """Lanes of one store that wrote different values to the same cell."""
-        stamps = self.stamps[Kind.WRITE][0].take(cells)
+        stamps = gather(self.stamps[Kind.WRITE][0], cells)
         lanes = np.flatnonzero(stamps & _THREAD != touch.threads + batch.first)
         if not len(lanes):
             return
@@ -159,7 +159,7 @@ class Shadow:
         for array, direction in zip(self.stamps[kind], (1, -1), strict=False):
             replaces: slice | NDArray[np.bool_] = slice(None)
             if kind is not Kind.WRITE and self.latest[kind] >= settled:
-                old = array.take(cells)
+                old = gather(array, cells)
                 rivals = self._unordered(batch, touch, old, kind, settled)
                 replaces = np.ones(len(cells), np.bool_)
                 replaces[rivals] = ((new[rivals] & _THREAD) - (old[rivals] & _THREAD)) * direction > 0

@@ -13,7 +13,7 @@ from gpulab.sim.image import Program
 from gpulab.sim.job import Job
 from gpulab.sim.launch import Launch
 
-_THREADS = 32768
+_THREADS = 65536
 """Enough to hide Python's cost for each instruction, and few enough that the arrays stay in the CPU's cache."""
 _CONTENDING_THREADS = 1024
 """Threads that fight over a lock win one at a time, so a batch of them costs the square of its size."""

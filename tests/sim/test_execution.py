@@ -105,7 +105,7 @@ def test_lanes_meet_for_a_shuffle_from_different_lines(backend):
 
 @pytest.mark.nvrtc
 class TestCuda:
-    @pytest.mark.parametrize(("grid", "block"), [((3, 2, 4), (5, 3, 2)), ((50, 3, 2), (7, 9, 3))])
+    @pytest.mark.parametrize(("grid", "block"), [((3, 2, 4), (5, 3, 2)), ((90, 3, 2), (7, 9, 3))])
     def test_every_thread_of_a_grid_knows_its_place(self, backend, grid, block):
         kernel = cuda("""
             __global__ void k(int* out) {
@@ -139,7 +139,7 @@ class TestCuda:
                 if (blockIdx.x == 0) { while (!*flag) {} out[threadIdx.x] = *flag; }
             }""")
         out = np.zeros(1024, np.int32)
-        kernel[70, 1024](np.zeros(1, np.int32), out)
+        kernel[100, 1024](np.zeros(1, np.int32), out)
         assert (out == 7).all()
 
     @pytest.mark.parametrize("options", ["", "-G"])
@@ -178,9 +178,9 @@ class TestCuda:
                 seen[3 * i + 1] = atomicInc(cells + 1, 1 << 30);
                 seen[3 * i + 2] = atomicExch(cells + 2, i + 1);
             }""")
-        cells, seen = np.zeros(3, np.uint32), np.zeros((40000, 3), np.uint32)
-        kernel[200, 200](cells, seen)
-        assert (np.sort(np.vstack([seen, cells]), axis=0) == np.arange(40001)[:, None]).all()
+        cells, seen = np.zeros(3, np.uint32), np.zeros((80000, 3), np.uint32)
+        kernel[400, 200](cells, seen)
+        assert (np.sort(np.vstack([seen, cells]), axis=0) == np.arange(80001)[:, None]).all()
 
     def test_printf_formats_as_c_does(self, backend, capsys):
         kernel = cuda(r"""
