@@ -97,6 +97,14 @@ WRITTEN = [
         setp.lt.s32 %p, %r1, 0; @%p exit;
         activemask.b32 %r4; st.global.b32 [%out+12], %r4;""", 45),
     Probe("nanosleep.u32", "nanosleep.u32 20; and.b32 %r4, %r0, 63; nanosleep.u32 %r4; st.global.b32 [%out], %r4;"),
+    *(Probe(f"createpolicy@{priority}", f"""
+        createpolicy.fractional.L2::evict_{priority}.b64 %d0, 0.5;
+        ld.global.L2::cache_hint.b32 %r4, [%in+16], %d0; st.global.L2::cache_hint.b32 [%out+16], %r4, %d0;
+        atom.global.add.L2::cache_hint.u32 %r5, [%out+16], %r1, %d0; red.global.xor.L2::cache_hint.b32 [%out+16], %r2, %d0;
+        cp.async.ca.shared.global.L2::cache_hint [%shared], [%in+20], 4, %d0; cp.async.wait_all;
+        ld.shared.b32 %r6, [%shared]; mov.b32 %r7, 0;""" + KEEP)
+      for priority in ("last", "normal", "first", "unchanged")),
+    Probe("mmio", "ld.mmio.relaxed.sys.global.b32 %r4, [%in+16]; st.mmio.relaxed.sys.global.b32 [%out], %r4;"),
     Probe("cp.async@groups", """
         cp.async.ca.shared.global [%shared], [%in+16], 4; cp.async.commit_group;
         cp.async.ca.shared.global [%shared+4], [%in+20], 4; cp.async.commit_group;

@@ -150,7 +150,8 @@ def to_tensor_float(form: Form) -> Operation:
     finite = "satfinite" in form
 
     def compute(a: Lanes) -> Any:
-        result = (a.view(np.uint32) + np.isfinite(a) * np.uint32(0x1000)) & 0xFFFFE000
+        result: Lanes = a.view(np.uint32) + np.isfinite(a) * np.uint32(0x1000)
+        result &= 0xFFFFE000
         return result - ~np.isfinite(result.view(np.float32)) * np.uint32(0x2000) if finite else result
 
     return _conversion(form, compute)

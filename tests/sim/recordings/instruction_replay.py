@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulab.sim.forms import expand
 from gpulab.sim.operation import DTYPES, operation
-from tests.sim.recordings.instruction_cases import LAYOUTS, to_floats
+from tests.sim.recordings.instruction_cases import to_floats
 
 
 class Tolerance(NamedTuple):
@@ -71,12 +71,9 @@ def is_close(kind, got, expected, tolerance):
 
 def differences(form, cases, results, recorded):
     """A line for each of the first few cases on which the results are not the recorded ones."""
-    lines, kinds = [], operation.find(form).results
+    lines, kinds, tolerance = [], operation.find(form).results, TOLERANCE_OF.get(form)
     for kind, got, expected in zip(kinds, results, unpack(form, recorded, cases.shape[1]), strict=True):
-        if form in TOLERANCE_OF:
-            agree = is_close(kind, got, expected, TOLERANCE_OF[form])
-        else:
-            agree = got == expected
+        agree = is_close(kind, got, expected, tolerance) if tolerance else got == expected
         for case in np.flatnonzero(~agree)[:3]:
             operands = ", ".join(f"{operand:#x}" for operand in cases[:, case])
             lines.append(f"{form} of {operands} gave {got[case]:#x}, and on the GPU {expected[case]:#x}")

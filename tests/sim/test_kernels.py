@@ -1,0 +1,62 @@
+"""Course kernels, optimised and with -G, give what NumPy says and what a GPU gave."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.sim.kernel_cases import CASES, LEVELS, SOURCES
+from tests.sim.recordings import launches
+
+pytestmark = [pytest.mark.nvrtc, pytest.mark.filterwarnings("error::gpulab.RaceWarning")]
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+every_level = pytest.mark.parametrize("level", LEVELS)
+
+
+def distance(actual, wanted, scale):
+    """The largest error, in units in the last place. All NaNs count as one value."""
+    with np.errstate(all="ignore"):
+        wanted = np.broadcast_to(wanted, actual.shape).astype(actual.dtype)
+        if actual.dtype.kind != "f":
+            return 0 if np.array_equal(actual, wanted) else np.inf
+        size = np.minimum(np.maximum(abs(wanted), scale), np.finfo(actual.dtype).max / 2)
+        errors = np.nan_to_num(abs(actual.astype(float) - wanted) / np.spacing(size), nan=np.inf)
+    return np.where((actual == wanted) | np.isnan(actual) & np.isnan(wanted), 0, errors).max()
+
+
+def bits(array):
+    plain = np.where(np.isnan(array), np.nan, array) if array.dtype.kind == "f" else array
+    return plain.view(f"u{array.itemsize}")
+
+
+def test_every_kernel_has_a_case():
+    written = set()
+    for path in SOURCES.glob("*.cu"):
+        text = path.read_text()
+        written |= {f"{path.stem}.{name}" for name in re.findall(r"^__global__ void (\w+)", text, re.M)}
+        for name in re.findall(r"^FOR_BOTH_TYPES\((\w+)", text, re.M):
+            written |= {f"{path.stem}.{name}_float", f"{path.stem}.{name}_double"}
+    assert written == set(CASES)
+
+
+@every_level
+@every_case
+def test_a_kernel_gives_what_numpy_says_and_what_a_gpu_gave(backend, case, level):
+    outputs, expected = case.run(level), case.expected()
+    for position, output in outputs.items():
+        assert distance(output, expected[position], case.scale) <= case.accuracy, f"argument {position}"
+    recording, start = launches.answer("kernels", f"{case.name}-{level}", case.question()), 0
+    reason, slack = case.slack
+    for position, output in outputs.items():
+        recorded = np.frombuffer(recording, output.dtype, output.size, start).reshape(output.shape)
+        start += output.nbytes
+        if slack:
+            assert distance(output, recorded, case.scale) <= slack, f"more than {reason} explains"
+        else:
+            np.testing.assert_array_equal(bits(output), bits(recorded), f"argument {position}")
+
+
+@every_level
+@every_case
+def test_a_correct_kernel_has_no_findings(backend, case, level):
+    assert list(case.launch(level).sanitize(*case.arguments())) == []

@@ -1,0 +1,55 @@
+"""Memory and control instructions give the bits that a GPU gave."""
+
+import numpy as np
+import pytest
+
+from gpulab.sim.forms import Form
+from gpulab.sim.steps import QUALIFIERS, step
+from gpulab.sim.steps.table import essence
+from tests.sim import step_cases
+from tests.sim.recordings import launches
+
+pytestmark = pytest.mark.filterwarnings("error::gpulab.RaceWarning")
+
+
+def settled(probe, answer):
+    rows = np.frombuffer(answer, np.uint8).reshape(probe.threads, -1).copy()
+    if probe.settle:
+        probe.settle(rows)
+    return rows
+
+
+def difference(name):
+    probe = step_cases.probes()[name]
+    recorded = settled(probe, launches.answer("steps", name, probe.question()))
+    actual = settled(probe, step_cases.answer(name))
+    for thread, byte in np.argwhere(actual != recorded)[:1]:
+        column = slice(byte // 16 * 16, byte // 16 * 16 + 16)
+        got, wanted = (rows[thread, column].tobytes().hex(" ", 4) for rows in (actual, recorded))
+        return f"{name}: thread {thread} has {got} from byte {column.start}, and the GPU had {wanted}"
+    return None
+
+
+def recorded_forms():
+    """What the bodies of recorded probes spell. The frame around them does not count."""
+    bodies = [
+        probe.body + probe.functions for name, probe in step_cases.probes().items() if name in launches.read("steps")
+    ]
+    words = {word.rstrip(";") for body in bodies for word in body.split()}
+    return {Form(opcode, tuple(modifiers)) for opcode, *modifiers in (word.split(".") for word in words)}
+
+
+@pytest.mark.parametrize("names", step_cases.families(), ids=lambda names: f"{names[0]} to {names[-1]}")
+def test_instructions_give_what_a_gpu_gave(backend, names):
+    assert [found for found in map(difference, names) if found] == []
+
+
+def test_every_form_has_a_recorded_case():
+    recorded = {essence(form) for form in recorded_forms()}
+    # A trap loses a GPU's context, so the tests of faults cover it.
+    assert [str(form) for form in step.forms() if form not in recorded] == ["trap"]
+
+
+def test_every_qualifier_has_a_recorded_case():
+    recorded = {(form.opcode, word) for form in recorded_forms() for word in form.modifiers}
+    assert {(opcode, word) for opcode, words in QUALIFIERS.items() for word in words} - recorded == set()
