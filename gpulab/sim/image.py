@@ -102,21 +102,20 @@ class Image:
         data = next(
             allocation for allocation in reversed(self.allocations) if allocation.address == symbol.generic
         ).data
-        shape, itemsize = variable.shape or (), layout(variable)[2]
-        pending: list[tuple[Operand, int, int]] = [(variable.initializer, 0, 0)]
+        offset, itemsize = 0, layout(variable)[2]
+        pending: list[Operand] = [variable.initializer]
         filled = bytearray(len(data))
         try:
             while pending:
-                operand, offset, depth = pending.pop()
+                operand = pending.pop()
                 if isinstance(operand, Brackets) and operand.opener == "{":
-                    nested = any(isinstance(item, Brackets) and item.opener == "{" for item in operand.items)
-                    step = itemsize * (math.prod(shape[depth + 1 :]) if nested else 1)
-                    pending += [(item, offset + i * step, depth + 1) for i, item in enumerate(operand.items)]
+                    pending += reversed(operand.items)  # Unlike C, ptxas does not pad a short row.
                 elif offset + itemsize > len(filled):
                     raise ValueError("it has more values than the variable has elements")
                 else:
                     value = evaluate(operand, self.lookup)
                     filled[offset : offset + itemsize] = encode(value, variable.type or "", itemsize)
+                    offset += itemsize
         except ValueError as error:
             line = None if self.listing.compiled else variable.line
             shown = f"\n{quote_line(self.listing.text, line)}" if line else ""

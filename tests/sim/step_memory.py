@@ -97,8 +97,8 @@ def load(form):
             continue
         if "param::func" not in form:
             lines += [f"{form} {braced(names)}, [record+{16 + offset}];", keep(names, 32 * k)]
-        if "param::entry" not in form:
-            inner = registers(width, count_of(form), first=8 if width < 128 else 1)
+        if "param::entry" not in form and width < 128:  # ptxas reads only half of a .b128 that a call returns.
+            inner = registers(width, count_of(form), first=8)
             call = through_call(
                 "st.param.v4.b32 [given], {%r0, %r1, %r2, %r3};", f"{form} {braced(inner)}, [result+{offset}];"
             )

@@ -43,7 +43,7 @@ def test_variables_start_as_their_initializers_say(backend):
         mov.u32 t, scale; ld.const.f32 f, [t + 4]; cvt.rzi.s32.f32 t, f; st.global.u32 [out + 8], t;
         cvta.const.u64 p, scale; ld.f32 f, [p + 8]; cvt.rzi.s32.f32 t, f; st.global.u32 [out + 12], t;
     """
-    assert ptx(body, count=4, before=before) == [5, 0, -2, 3]
+    assert ptx(body, count=4, before=before) == [6, 4, -2, 3]
 
 
 def test_an_inner_scope_has_its_own_registers_and_labels(backend):

@@ -19,7 +19,9 @@ def distance(actual, wanted, scale):
         wanted = np.broadcast_to(wanted, actual.shape).astype(actual.dtype)
         if actual.dtype.kind != "f":
             return 0 if np.array_equal(actual, wanted) else np.inf
-        size = np.minimum(np.maximum(abs(wanted), scale), np.finfo(actual.dtype).max / 2)
+        largest = np.finfo(actual.dtype).max
+        actual = np.where(abs(wanted) == largest, actual.clip(-largest, largest), actual)  # One step up is infinity.
+        size = np.minimum(np.maximum(abs(wanted), scale), largest / 2)
         errors = np.nan_to_num(abs(actual.astype(float) - wanted) / np.spacing(size), nan=np.inf)
     return np.where((actual == wanted) | np.isnan(actual) & np.isnan(wanted), 0, errors).max()
 

@@ -147,7 +147,8 @@ def find_nth_set_bit(form: Form) -> Operation:
         candidates = (mask >> places & 1).astype(np.bool_) & side
         rank = np.where(offset < 0, -candidates[::-1].cumsum(axis=0)[::-1], candidates.cumsum(axis=0))
         found = candidates & (rank == np.where(offset == 0, 1, offset))
-        return np.where(found.any(axis=0), found.argmax(axis=0).astype(np.uint32), _NOWHERE)
+        place = np.where(found.any(axis=0), found.argmax(axis=0).astype(np.uint32), _NOWHERE)
+        return np.where(offset == -(2**31), np.uint32(0), place)  # ptxas negates the offset, which overflows.
 
     return Operation(("b32",), ("b32", "u32", "s32"), compute)
 
@@ -168,13 +169,18 @@ def _extend(value: Lanes, length: Lanes) -> Any:
     return value << spare >> spare
 
 
+def _field_amount(form: Form, amount: Lanes) -> Any:
+    """PTX asks for 0 to 255. Beyond that, the 32-bit forms keep the low byte and the 64-bit ones saturate."""
+    return amount & 0xFF if width(form.type) == 32 else np.minimum(amount, 0xFF)
+
+
 @operation("bfe(.u32|.u64|.s32|.s64)")
 def extract_field(form: Form) -> Operation:
     dtype = DTYPES[form.type]
     return Operation(
         (form.type,),
         (form.type, "u32", "u32"),
-        lambda a, start, length: _extend(a >> (start & 0xFF).astype(dtype), length & 0xFF),
+        lambda a, start, length: _extend(a >> _field_amount(form, start).astype(dtype), _field_amount(form, length)),
     )
 
 
@@ -183,8 +189,8 @@ def insert_field(form: Form) -> Operation:
     dtype = DTYPES[form.type]
 
     def compute(part: Lanes, whole: Lanes, start: Lanes, length: Lanes) -> Any:
-        by = (start & 0xFF).astype(dtype)
-        mask = _low_bits((length & 0xFF).astype(dtype)) << by
+        by = _field_amount(form, start).astype(dtype)
+        mask = _low_bits(_field_amount(form, length).astype(dtype)) << by
         return whole & ~mask | part << by & mask
 
     return Operation((form.type,), (form.type, form.type, "u32", "u32"), compute)

@@ -25,9 +25,9 @@ def _conversion(form: Form, compute: Callable[[Lanes], Any]) -> Operation:
 
 
 def _reader(form: Form) -> Callable[[Lanes], Lanes]:
-    """`.ftz` concerns f32 values only."""
+    """`.ftz` concerns f32 values only, and the hardware ignores it on the way to f16."""
     source = element(form.types[1])
-    return FORMATS[source].reader("ftz" in form and source == "f32")
+    return FORMATS[source].reader("ftz" in form and source == "f32" and form.type != "f16")
 
 
 def _whole(form: Form) -> Callable[[Lanes], Any] | None:
@@ -141,6 +141,8 @@ def between_floats(form: Form) -> Operation:
     if form.type == "f32" and form.types[1] in ("f32", "bf16") and not (form.which("ftz", "sat") or _whole(form)):
         return _conversion(form, _reader(form))  # The bits are moved, so a NaN keeps its payload.
     read, whole, write = _reader(form), _whole(form), _writer(form)
+    if form.type == "tf32":
+        return _conversion(form, lambda a: write(read(a)).view(np.uint32) & 0xFFFFE000)  # A NaN has no low bits either.
     return _conversion(form, (lambda a: write(whole(read(a)))) if whole else lambda a: write(read(a)))
 
 

@@ -115,14 +115,14 @@ def _nearest_single(form: Form) -> Callable[..., Lanes]:
     *(f"{opcode}{{.rn}}{{.ftz}}{{.sat}}{HALF}" for opcode in ("add", "sub", "mul")),
     *(f"{opcode}{{.rn}}{BFLOAT}" for opcode in ("add", "sub", "mul")),
     f"fma.rn{{.ftz}}{{.sat|.relu}}{HALF}",
-    f"fma{DIRECTIONS}{{.relu}}{BFLOAT}",
+    f"fma.rn{{.relu}}{BFLOAT}",
 )
 def arithmetic(form: Form) -> Operation:
     common = form.type == "f32" and direction(form) == "rn" and "sat" not in form
     return elementwise(form, _ARITY[form.opcode], _nearest_single(form) if common else _general(form))
 
 
-@operation(f"fma.rn.oob{{.sat|.relu}}{HALF}", f"fma{DIRECTIONS}.oob{{.relu}}{BFLOAT}")
+@operation(f"fma.rn.oob{{.sat|.relu}}{HALF}", f"fma.rn.oob{{.relu}}{BFLOAT}")
 def multiply_add_in_bounds(form: Form) -> Operation:
     """Gives +0 if a factor is the NaN that a tensor copy writes for an element that is out of bounds."""
     general = _general(form)

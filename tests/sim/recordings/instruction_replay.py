@@ -72,6 +72,8 @@ def is_close(kind, got, expected, tolerance):
 def differences(form, cases, results, recorded):
     """A line for each of the first few cases on which the results are not the recorded ones."""
     lines, kinds, tolerance = [], operation.find(form).results, TOLERANCE_OF.get(form)
+    if not tolerance and "f64" in form and all(kind in ("f64", "f32", "f16", "bf16") for kind in kinds):
+        tolerance = Tolerance(0)  # Double-precision units pass a NaN's payload on, and the others do not.
     for kind, got, expected in zip(kinds, results, unpack(form, recorded, cases.shape[1]), strict=True):
         agree = is_close(kind, got, expected, tolerance) if tolerance else got == expected
         for case in np.flatnonzero(~agree)[:3]:
