@@ -69,11 +69,6 @@ def peers():
             f"  {f'{name} {size}':<20}{own * 1e3:9.1f} ms{rate:12.3g}{theirs:10.0f}{their_size:9}"
             f"{rate / theirs:10.0f}x{loop * 1e3:9.2f} ms{own / loop:8.1f}x"
         )
-        if name == "matmul":
-            share = size // their_size
-            note = f"  A matmul thread has {share}x the work at {size} that it has at {their_size}. "
-            note += f"For equal work, the speed-up is {rate / theirs * share:.0f}x."
-    print(note)
 
 
 def one_thread():

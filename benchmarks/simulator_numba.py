@@ -15,7 +15,7 @@ from numba import cuda
 from simulator_workloads import WORKLOADS
 
 # Numba starts an operating-system thread for each thread of a block, so its rate levels off after a few blocks.
-SIZES = {"saxpy": (256, 1024, 4096), "matmul": (16, 32), "reduction": (256, 1024), "mandelbrot": (16, 32, 64)}
+SIZES = {"saxpy": (256, 1024, 4096), "matmul": (256,), "reduction": (256, 1024), "mandelbrot": (16, 32, 64)}
 
 
 @cuda.jit
@@ -72,6 +72,9 @@ def mandelbrot(counts, n):
 
 def rate(name, size):
     work = WORKLOADS[name](size)
+    if name == "matmul":  # A thread's work grows with the size, so this runs two blocks of the real one.
+        a, b, c, _ = work.arguments
+        work = work._replace(grid=(2, 1), is_right=lambda: np.allclose(c[:16, :32], a[:16] @ b[:, :32], rtol=1e-5))
     elapsed = seconds(globals()[name][work.grid, work.block], *work.arguments)
     work.verify()
     return work.threads / elapsed

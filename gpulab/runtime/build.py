@@ -16,9 +16,10 @@ from gpulab.passes.borrow_variables import borrow_variables
 from gpulab.passes.keep_reachable import keep_reachable
 from gpulab.passes.link_modules import link_modules
 from gpulab.ptx import header
+from gpulab.ptx.locations import Locator, file_number
 from gpulab.ptx.parser import parse, parse_prototypes
 from gpulab.ptx.printer import print_tree
-from gpulab.ptx.tree import Tree
+from gpulab.ptx.tree import Directive, Tree
 from gpulab.runtime.entry import Entry, read_entries
 from gpulab.runtime.source import Source
 from gpulab.runtime.variable import Variable, read_variables
@@ -26,7 +27,7 @@ from gpulab.sim.job import Listing
 from gpulab.text import blank_comments, clean, quote_line
 from gpulab.toolchain import architectures, assembler, fatbin, locate
 from gpulab.toolchain.cubin import read_cubin
-from gpulab.toolchain.diagnostics import Diagnostic, as_error, read_ptxas_log
+from gpulab.toolchain.diagnostics import CELL, Diagnostic, as_error, read_ptxas_log
 from gpulab.toolchain.includes import Includes
 from gpulab.toolchain.mangling import demangle
 from gpulab.toolchain.nvrtc import Translation, translate
@@ -140,7 +141,7 @@ class _Builder:
         if translation and translation.instance:
             entries = [entry for entry in entries if entry.symbol == translation.instance]
         declarations = translation.declarations if translation else ()
-        listing = Listing(source.numbered, compiled=source.language == "cuda")
+        listing = Listing(source.numbered, compiled=source.language == "cuda", file=CELL)
         return Build(
             Program(tree, assembled and assembled.cubin, machine, "vprintf" in ptx, listing, unreadable_line),
             ptx,
@@ -230,12 +231,14 @@ class _Builder:
             return min(line, last) if line > 0 else None
 
         def in_cuda(line: int) -> int | None:
-            for row in reversed(ptx.split("\n", line)[:line]):
-                if found := re.match(r"\s*\.loc\s+1 ([1-9]\d*)|\s*\.loc\s.*inlined_at 1 (\d+)", row):
-                    return int(found[1] or found[2])
-                if re.match(r"(\.\w+ )?\.(entry|func) ", row):
-                    break
-            return None
+            files = (Directive("file", tokens) for tokens in re.findall(r'\.file\s+(\d+) (".*?")', ptx))
+            function = re.split(r"^(?:\.\w+ )?\.(?:entry|func) ", "\n".join(ptx.split("\n", line)[:line]), flags=re.M)[
+                -1
+            ]
+            locator = Locator(file_number(files, CELL))
+            for row in re.findall(r"^\s*\.loc\s(.*)", function, re.M):
+                locator.follow(row.replace(",", " ").split())
+            return locator.line
 
         return in_ptx if self.source.language == "ptx" else in_cuda
 

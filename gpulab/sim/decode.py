@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gpulab.errors import CompileError, UnsupportedError
+from gpulab.ptx.locations import Locator
 from gpulab.ptx.provenance import trace_addresses
-from gpulab.ptx.tree import Directive, Function, Instruction, Label, Scope, Variable, integer, names_in, walk
+from gpulab.ptx.tree import Directive, Function, Instruction, Label, Scope, Variable, names_in, walk
 from gpulab.sim import flow
 from gpulab.sim.bindings import KernelParameter, Local, Names, Register, Targets, layout
 from gpulab.sim.groups import Group, undefined
@@ -40,7 +41,7 @@ class Decoder:
         self.names = Names(self.routine)
         self.origins = trace_addresses(function) if function.kind == "entry" else {}
         self.line: int | None = None
-        self._lines: dict[tuple[int, ...], int | None] = {}
+        self.locator = Locator(image.users_file) if image.listing.compiled and function.line else None
 
     def explain(self, message: str) -> str:
         if self.line:
@@ -101,22 +102,10 @@ class Decoder:
             elif isinstance(statement, Label) and isinstance(target := self.names.bound[statement.name], Block):
                 self.block.successors.append(target)
                 self.block = target
-            elif isinstance(statement, Directive) and statement.name == "loc":
-                self.locate(statement.tokens)
+            elif isinstance(statement, Directive) and statement.name == "loc" and self.locator:
+                self.line = self.locator.follow(statement.tokens)
         assert self.names.outer
         self.names = self.names.outer
-
-    def locate(self, tokens: tuple[str, ...]) -> None:
-        """Code that was inlined from a header is shown at the innermost line of the user's."""
-        if not (self.image.listing.compiled and self.function.line):
-            return
-        own = tuple(integer(token) or 0 for token in tokens[:3])
-        if own[0] == self.image.users_file:
-            self.line = own[1] or self.line
-        elif "inlined_at" in tokens:
-            caller = tuple(integer(token) or 0 for token in tokens[tokens.index("inlined_at") + 1 :])
-            self.line = caller[1] if caller[0] == self.image.users_file else self._lines.get(caller, self.line)
-        self._lines[own] = self.line
 
     def declare(self, variable: Variable) -> None:
         if variable.space == "local":

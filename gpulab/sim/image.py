@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpulab.errors import CompileError, UnsupportedError
+from gpulab.ptx.locations import file_number
 from gpulab.ptx.symbols import SymbolGraph
 from gpulab.ptx.tree import Brackets, Directive, Function, Instruction, Operand, Tree, Variable, names_in, walk
 from gpulab.sim.bindings import Symbol, layout
@@ -53,10 +52,7 @@ class Image:
         self.functions = {function.name: function for function in tree.functions}
         self.declared = {variable.name for variable in tree.variables}
         self.function_at: dict[int, str] = {}
-        files = (item.tokens for item in tree.items if isinstance(item, Directive) and item.name == "file")
-        own = [int(tokens[0]) for tokens in files if listing.compiled and _file_name(tokens[1]) == listing.file]
-        self.users_file = min(own, default=None)
-        """The number of the user's text in `.loc` directives. Linked modules' texts have higher ones."""
+        self.users_file = file_number(tree.items, listing.file) if listing.compiled else None
         self._tree = tree
         self._graph: SymbolGraph | None = None
         self._windows = itertools.count(RESERVED_WINDOW + 1)
@@ -179,10 +175,6 @@ class Image:
             contends=any(routine.contends for routine in every),
             recursive=_has_cycle({name: routine.callees for name, routine in routines.items()}),
         )
-
-
-def _file_name(literal: str) -> str:
-    return re.split(r"[/\\]", literal.strip('"'))[-1]
 
 
 def _has_cycle(calls: dict[str, set[str]]) -> bool:

@@ -23,7 +23,7 @@ class Listing(NamedTuple):
     text: str
     compiled: bool
     """The PTX was compiled from the text, so lines come from its `.loc` directives."""
-    file: str = "cell.cu"
+    file: str
     """The name by which those know the text."""
 
 

@@ -19,6 +19,8 @@ _CONTENDING_THREADS = 1024
 """Threads that fight over a lock win one at a time, so a batch of them costs the square of its size."""
 _RECURSING_THREADS = 4096
 _BYTES = 128 << 20
+_REGISTERS_PER_QUARTER = 16384
+_RESERVED_SHARED = 1024  # What the driver takes from each block's shared memory.
 _SHADOWED = 8  # Bytes for each byte of shared memory, with the race detector's records.
 
 
@@ -26,7 +28,8 @@ def run(program: Program, job: Job) -> None:
     """Raise a KernelFault if the kernel does something illegal."""
     _warm_allocator()
     launch = Launch(program, job)
-    each, most = _blocks_per_batch(launch), resident_blocks(launch.block_size, program.shared_bytes + job.shared)
+    each = _blocks_per_batch(launch)
+    most = device.MULTIPROCESSORS * resident_blocks(launch.block_size, program.shared_bytes + job.shared)
     running: list[Batch] = []
     started = 0
     try:
@@ -51,11 +54,21 @@ def run(program: Program, job: Job) -> None:
         vars(launch).clear()
 
 
-def resident_blocks(threads: int, shared: int) -> int:
-    """How many blocks the simulated device holds at once. It sets 1 KiB of shared memory aside for each."""
-    by_threads = device.THREADS_PER_MULTIPROCESSOR // (-(-threads // 32) * 32)
-    by_shared = device.SHARED_PER_MULTIPROCESSOR // (shared + 1024)
-    return device.MULTIPROCESSORS * max(1, min(device.BLOCKS_PER_MULTIPROCESSOR, by_threads, by_shared))
+def resident_blocks(threads: int, shared: int, registers: int | None = None) -> int:
+    """How many blocks one multiprocessor of the simulated device holds at once."""
+    warps = _units(threads, 32)
+    limits = [
+        device.BLOCKS_PER_MULTIPROCESSOR,
+        device.THREADS_PER_MULTIPROCESSOR // 32 // warps,
+        device.SHARED_PER_MULTIPROCESSOR // (_units(shared + _RESERVED_SHARED, 128) * 128),
+    ]
+    if registers:
+        limits.append(_REGISTERS_PER_QUARTER // (_units(registers, 8) * 256) * 4 // warps)
+    return min(limits)
+
+
+def _units(amount: int, unit: int) -> int:
+    return -(-amount // unit)
 
 
 def _blocks_per_batch(launch: Launch) -> int:

@@ -261,3 +261,10 @@ def test_namesakes_keep_their_own_types_and_instances():
     assert repr(module.globals).count("float[4]") == repr(module.globals).count(" t: int[4]") == 1
     assert module["g"].signature == "g(int* x)"
     assert [module[name].signature.partition("(")[0] for name in ("a::k<int>", "k<int>")] == ["a::k<int>", "k<int>"]
+
+
+def test_an_assembler_error_has_its_line_in_a_debug_build_that_names_other_files():
+    source = '#include <cuda_fp16.h>\n__global__ void k(half* x) {\n *x = __hadd(*x, *x);\n asm("frob.u32 1;");\n}'
+    with pytest.raises(gpulab.CompileError, match="frob") as caught:
+        gpulab.compile_cuda(source, options="-G")
+    assert caught.value.line == 4

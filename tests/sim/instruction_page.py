@@ -29,12 +29,16 @@ subnormals, ties, infinities, NaN, integer limits, oversized shifts and seeded r
 python -m tests.sim.recordings.record_instructions tests/sim/recordings/instructions.xz
 ```
 
-Results match bit for bit, except for the payload of an f64 NaN and for these forms, which the simulator computes more
-accurately than the hardware. Their NaN payloads are not compared either.
+Results match bit for bit, except for the NaN payloads of forms that have an f64 operand, and for these forms, which the
+simulator computes more accurately than the hardware. Their NaN payloads are not compared either.
 
 | Forms | Greatest difference allowed |
 |---|---|
 {tolerances}
+
+The warp-wide forms were recorded on an H200. Shuffles, votes, matrix loads and integer products match bit for bit.
+Tensor cores round their sums in their own way, so a floating-point `mma` or `wmma` may differ by a share of the sum of
+its terms' magnitudes: 2^-21 with f32 accumulators, and 2^-9 with f16.
 
 ptxas may fuse a `mul` and an `add` that both lack a rounding modifier. The simulator never does.
 
@@ -46,6 +50,11 @@ Where PTX leaves a result open, the simulator gives the recorded one:
 | The least signed integer divided by -1 | Itself, with remainder 0 |
 | `addc` after `sub.cc` | Adds 1 if nothing was borrowed |
 | `cvt` of NaN to an integer | 0; only the top bit set if either type has 64 bits |
+| A position or length over 255 in a 64-bit `bfe` or `bfi` | It saturates. The 32-bit forms use its low byte. |
+| `.ftz` in a `cvt` to f16 | Ignored |
+| A short row in an array's initializer | The next row follows at once, with no padding |
+
+ptxas 13.0 loses half of a `.b128` result that a function returns. The simulator returns all of it.
 
 ## Per-thread instructions
 

@@ -38,7 +38,8 @@ def probe() -> Finding:
                 "Install the NVIDIA driver; for a container, start it with --gpus all."
             )
         return Finding(
-            f"There is no NVIDIA GPU here ({_DRIVER} was not found). On Colab, choose Runtime > Change runtime type.",
+            f"There is no NVIDIA GPU here ({_DRIVER} was not found). "
+            "For a GPU on Colab, choose Runtime > Change runtime type.",
             has_gpu=False,
         )
     if status:

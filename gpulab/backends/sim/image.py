@@ -15,12 +15,9 @@ from gpulab.sim import job
 from gpulab.sim.heap import Allocation
 from gpulab.sim.image import Image as Core
 from gpulab.sim.job import Job, Watch
-from gpulab.sim.running import run
+from gpulab.sim.running import resident_blocks, run
 from gpulab.toolchain.cubin import read_cubin
 from gpulab.toolchain.mangling import demangle
-
-_REGISTERS_PER_QUARTER = 16384
-_RESERVED_SHARED = 1024  # What the driver takes from each block's shared memory.
 
 
 class SimulatedImage:
@@ -91,16 +88,8 @@ class SimulatedFunction:
                 )
 
     def _resident_blocks(self, shape: Shape) -> int:
-        warps = _units(math.prod(shape.block), 32)
-        shared = _units(self.program.shared_bytes + shape.shared + _RESERVED_SHARED, 128) * 128
-        limits = [
-            job.BLOCKS_PER_MULTIPROCESSOR,
-            job.THREADS_PER_MULTIPROCESSOR // 32 // warps,
-            job.SHARED_PER_MULTIPROCESSOR // shared,
-        ]
-        if self.image.cubin and (registers := read_cubin(self.image.cubin).kernels[self.symbol].registers):
-            limits.append(_REGISTERS_PER_QUARTER // (_units(registers, 8) * 256) * 4 // warps)
-        return min(limits)
+        registers = read_cubin(self.image.cubin).kernels[self.symbol].registers if self.image.cubin else None
+        return resident_blocks(math.prod(shape.block), self.program.shared_bytes + shape.shared, registers)
 
     def prepare(self, shape: Shape, call: Call, watch: Watch) -> Job:
         return Job(
@@ -122,7 +111,3 @@ class SimulatedFunction:
         finally:
             printed = "".join(work.printed).encode(errors="replace")
             show_printed(printed, len(printed), exact=False)  # The simulator stops formatting a flood.
-
-
-def _units(amount: int, unit: int) -> int:
-    return -(-amount // unit)

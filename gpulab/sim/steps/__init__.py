@@ -13,8 +13,9 @@ from gpulab.sim.steps.table import CACHE_HINT, QUALIFIERS, essence, is_observer,
 if TYPE_CHECKING:
     from gpulab.sim.site import Site
 
-__all__ = ["QUALIFIERS", "accesses", "atomics", "build_step", "calls", "control", "is_observer", "moves", "step"]
-__all__ += ["synchronizing"]
+__all__ = ["QUALIFIERS", "build_step", "is_observer", "step"]
+_FAMILIES = (accesses, atomics, calls, control, moves, synchronizing)
+"""Importing one registers its instructions."""
 
 
 def build_step(site: Site) -> None:

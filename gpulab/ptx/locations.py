@@ -1,0 +1,34 @@
+"""Which line of the user's CUDA C++ a PTX statement came from, according to `.file` and `.loc` directives."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from gpulab.ptx.tree import Directive, Item, integer
+
+
+def file_number(items: Iterable[Item], name: str) -> int | None:
+    """The number by which `.loc` knows the user's text. Linked modules' texts have the same name and higher ones."""
+    files = (item.tokens for item in items if isinstance(item, Directive) and item.name == "file")
+    own = (int(tokens[0]) for tokens in files if re.split(r"[/\\]", tokens[1].strip('"'))[-1] == name)
+    return min(own, default=None)
+
+
+class Locator:
+    """Follows one function's `.loc` directives. Code inlined from a header is at the innermost line of the user's."""
+
+    def __init__(self, file: int | None) -> None:
+        self.file = file
+        self.line: int | None = None
+        self._lines: dict[tuple[int, ...], int | None] = {}
+
+    def follow(self, tokens: Sequence[str]) -> int | None:
+        own = tuple(integer(token) or 0 for token in tokens[:3])
+        if own[0] == self.file:
+            self.line = own[1] or self.line
+        elif "inlined_at" in tokens:
+            caller = tuple(integer(token) or 0 for token in tokens[tokens.index("inlined_at") + 1 :])
+            self.line = caller[1] if caller[0] == self.file else self._lines.get(caller, self.line)
+        self._lines[own] = self.line
+        return self.line
