@@ -156,7 +156,8 @@ class Memory:
         if group.whole and region.space == "shared":
             starts: Indices = batch.remember(f"shared {step}", lambda: owners * step)
             return index + pick(starts, lanes)
-        return np.add(index, pick(group.select(owners), lanes) * step)
+        starts = pick(group.select(owners), lanes) * step
+        return index + starts
 
     def _bounds(self, region: Region, access: Access) -> tuple[int, int]:
         arrays = bad_access.origins(self.launch, region, access)

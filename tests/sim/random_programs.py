@@ -13,6 +13,8 @@ import gpulab
 from tests.sim.draws import Draw, digest
 
 RECORDED_SEEDS = range(64)
+OPTIONS = "-O0"
+"""ptxas 13.0 changes the results of a few programs when it optimises. From seed 40 it drops a load that does run."""
 BLOCKS, WORDS, DEPTH = 3, 24, 4
 SHAPES = [(32, 1, 1), (64, 1, 1), (96, 1, 1), (16, 4, 1), (8, 3, 4), (40, 1, 1), (5, 7, 2)]
 CONSTANTS = [0, 1, 2, 3, 7, 31, 32, 33, 255, 0xFFFF, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF]
@@ -257,12 +259,16 @@ def run(seed):
     inputs = draw.bits(threads, 8, dtype=np.uint32)
     inputs[::5] >>= 27
     outputs, counters = np.zeros((threads, WORDS), np.uint32), np.zeros(16, np.uint32)
-    gpulab.compile_ptx(source(seed))["program"][BLOCKS, block](inputs, outputs, counters)
+    gpulab.compile_ptx(source(seed), options=OPTIONS)["program"][BLOCKS, block](inputs, outputs, counters)
     return outputs, counters
 
 
+def question(seed):
+    return digest(source(seed), OPTIONS)
+
+
 def questions():
-    return {str(seed): digest(source(seed)) for seed in RECORDED_SEEDS}
+    return {str(seed): question(seed) for seed in RECORDED_SEEDS}
 
 
 def family(name):

@@ -5,7 +5,7 @@ import pytest
 
 import gpulab
 from tests.sim import random_programs
-from tests.sim.draws import Draw, digest
+from tests.sim.draws import Draw
 from tests.sim.recordings import launches
 
 pytestmark = pytest.mark.filterwarnings("error::gpulab.RaceWarning")
@@ -19,7 +19,7 @@ def test_the_generator_is_splitmix64():
 
 @pytest.mark.parametrize("seed", random_programs.RECORDED_SEEDS)
 def test_a_program_gives_what_a_gpu_gave(backend, seed):
-    recorded = launches.answer("programs", str(seed), digest(random_programs.source(seed)))
+    recorded = launches.answer("programs", str(seed), random_programs.question(seed))
     assert random_programs.answer(str(seed)) == recorded
 
 
