@@ -7,10 +7,11 @@ import pytest
 import gpulab
 from tests.support import ROOT, SAXPY_PTX, run_python
 
-LEAVES = {"errors", "text"}
+LEAVES = {"errors", "text", "stories"}
 MAY_IMPORT = {
     "errors": set(),
     "text": set(),
+    "stories": set(),
     "ptx": set(),
     "toolchain": set(),
     "display": set(),
@@ -27,8 +28,9 @@ def imports():
         package = path.relative_to(ROOT / "gpulab").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom) and package != "__init__":
-                for name in [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]:
-                    yield package, name.split("."), path
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names:
+                    yield package, (prefix + alias.name).split("."), path
 
 
 def test_packages_import_only_those_below_them():

@@ -13,6 +13,7 @@ from gpulab.sim.faults import at, fault, quote
 from gpulab.sim.groups import Group, pick
 from gpulab.sim.operation import Lanes
 from gpulab.sim.routine import Block, Place, Writer
+from gpulab.stories import Story
 
 if TYPE_CHECKING:
     from gpulab.sim.batch import Batch
@@ -72,7 +73,7 @@ class Barriers:
             if wrong.any():
                 lane = int(wrong.argmax())
                 told = story.format(number[lane], expected[lane])
-                raise fault(waiter.group, waiter.barrier.place, lane, "trap", "used an illegal barrier", told)
+                raise fault(waiter.group, waiter.barrier.place, lane, Story("trap", "used an illegal barrier", told))
 
     def resolve(self) -> None:
         """Release the threads whose barriers are complete."""
@@ -157,4 +158,6 @@ class Barriers:
             story += f" Others wait at barrier {elsewhere[1]}, {at(elsewhere[0])}:\n{quote(batch.launch, elsewhere[0])}"
         else:
             story += " The block has no others left: check the count."
-        return fault(waiter.group, waiter.barrier.place, 0, "deadlock", "waits for ever at a barrier", story.rstrip())
+        return fault(
+            waiter.group, waiter.barrier.place, 0, Story("deadlock", "waits for ever at a barrier", story.rstrip())
+        )

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gpulab.ptx.tree import Variable, type_size
-from gpulab.sim.regions import source_name
 from gpulab.sim.routine import Block, Routine
+from gpulab.stories import source_name
 
 _COMPONENTS = {**dict(zip("xyzw", range(4), strict=True)), **dict(zip("rgba", range(4), strict=True))}
 
@@ -60,8 +60,7 @@ def storage(size: int) -> np.dtype[Any]:
 
 def layout(variable: Variable) -> tuple[str, int, int]:
     """The name that messages use, the size, and the size of an element."""
-    name = "its local arrays" if variable.name.startswith("__local_depot") else source_name(variable.name)
-    return name, variable.size or 0, type_size(variable.type or "") or 1
+    return source_name(variable.name), variable.size or 0, type_size(variable.type or "") or 1
 
 
 def new_register(routine: Routine, dtype: np.dtype[Any], is_parameter: bool = False) -> Register:

@@ -1,11 +1,13 @@
-"""How a fault reads: what happened, the user's line, and the thread."""
+"""Where a fault happened: the user's line, and the thread."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gpulab import stories
 from gpulab.errors import KernelFault
 from gpulab.sim.routine import Place
+from gpulab.stories import Story
 from gpulab.text import quote_line
 
 if TYPE_CHECKING:
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def at(place: Place) -> str:
-    return f"at line {place.line}" if place.line else f"at {place.spelling}, in code from another file"
+    return stories.at(place.line, place.spelling)
 
 
 def quote(launch: Launch, *places: Place) -> str:
@@ -23,20 +25,7 @@ def quote(launch: Launch, *places: Place) -> str:
     return "".join(f"{shown}\n" for line in lines if (shown := quote_line(launch.program.listing.text, line)))
 
 
-def fault(
-    group: Group,
-    place: Place,
-    lane: int,
-    kind: str,
-    headline: str,
-    story: str,
-    argument: str | None = None,
-    index: int | None = None,
-) -> KernelFault:
-    """`headline` follows the kernel's name, and `story` the thread's."""
+def fault(group: Group, place: Place, lane: int, story: Story) -> KernelFault:
     launch, place = group.batch.launch, group.frame.locate(place)
     thread, block = launch.coordinates(group.batch.first + int(group.ids[lane]))
-    message = (
-        f"{launch.job.name} {headline}, {at(place)}\n{quote(launch, place)}Thread {thread} of block {block} {story}"
-    )
-    return KernelFault(message, kind, place.line, thread, block, argument, index)
+    return story.tell(launch.job.name, launch.program.listing.text, place.line, place.spelling, thread, block)

@@ -13,6 +13,7 @@ from gpulab.sim.groups import POISON, Group
 from gpulab.sim.heap import Allocation, kernel_heap
 from gpulab.sim.regions import Access, Kind
 from gpulab.sim.routine import Place
+from gpulab.stories import Story, assertion
 
 _MOST_PRINTED = 1 << 20
 """Beyond this many characters, which is more than is shown, nothing more is formatted."""
@@ -132,8 +133,7 @@ def _hexadecimal(size: float, precision: int | None) -> str:
 
 
 def _assert_failed(group: Group, place: Place, lane: int, condition: int, *_: int) -> int:
-    story = f"found this false: {_Thread(group, place, lane).text(condition)}"
-    raise fault(group, place, lane, "assert", "failed an assertion", story)
+    raise fault(group, place, lane, assertion(_Thread(group, place, lane).text(condition)))
 
 
 def _malloc(group: Group, place: Place, lane: int, size: int) -> int:
@@ -149,7 +149,7 @@ def _free(group: Group, place: Place, lane: int, address: int) -> int:
     if address:
         if address not in kernel_heap.blocks:
             story = f"freed {address:#x}, which is not a live block from malloc. Was it freed before?"
-            raise fault(group, place, lane, "out-of-bounds", "freed a bad pointer", story)
+            raise fault(group, place, lane, Story("out-of-bounds", "freed a bad pointer", story))
         kernel_heap.used -= kernel_heap.blocks.pop(address).size
         group.batch.launch.forget(address)
     return 0

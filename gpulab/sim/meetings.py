@@ -14,6 +14,7 @@ from gpulab.sim.groups import Group, Indices, pick
 from gpulab.sim.operation import Lanes, WarpOperation
 from gpulab.sim.regions import Access
 from gpulab.sim.routine import Block, Place, Writer
+from gpulab.stories import Story
 
 if TYPE_CHECKING:
     from gpulab.sim.batch import Batch
@@ -187,7 +188,7 @@ class Meetings:
                 f"{absent:#010x} never get there with the same mask.\n"
                 "Have every lane in the mask run this instruction, or name only those that do."
             )
-            return fault(guest.group, guest.meeting.place, 0, "deadlock", "waits for ever for its warp", story)
+            return fault(guest.group, guest.meeting.place, 0, Story("deadlock", "waits for ever for its warp", story))
         return None
 
 

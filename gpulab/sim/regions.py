@@ -7,7 +7,6 @@ leaves one variable does not land in the next.
 from __future__ import annotations
 
 import enum
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,22 +26,10 @@ GENERIC_BASES = {"shared": SHARED_WINDOW << WINDOW_BITS, "local": LOCAL_WINDOW <
 DYNAMIC_WINDOW, RESERVED_WINDOW = 1, 2
 """Shared memory that has no variable of its own: the launch's, and what cooperative groups keep for themselves."""
 RESERVED_BYTES = 1024
-_MANGLED_LENGTH = re.compile(r"(?=([1-9]\d{0,2}))")
 
 
 def window_address(window: int) -> int:
     return (window << VARIABLE_BITS) + (1 << (VARIABLE_BITS - 1))
-
-
-def source_name(symbol: str) -> str:
-    """`tile` for `_ZZ6matmulPfE4tile`: the last name in a mangled variable."""
-    if symbol.startswith("_Z"):
-        for found in _MANGLED_LENGTH.finditer(symbol):
-            start = found.end(1)
-            name, rest = symbol[start : start + int(found[1])], symbol[start + int(found[1]) :]
-            if len(name) == int(found[1]) and name.isidentifier() and re.fullmatch(r"E?(_\d)?", rest):
-                return name
-    return symbol
 
 
 class Kind(enum.IntEnum):

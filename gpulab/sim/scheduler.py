@@ -11,6 +11,7 @@ from gpulab.errors import KernelFault
 from gpulab.sim.faults import fault
 from gpulab.sim.groups import Group, Indices, join
 from gpulab.sim.routine import Block, Place
+from gpulab.stories import Story
 
 if TYPE_CHECKING:
     from gpulab.sim.batch import Batch
@@ -126,4 +127,4 @@ class Scheduler:
             else "Is a lock never released, or a flag never set?"
         )
         story = "is in a loop that waits for memory to change, and no thread is left that could change it."
-        return fault(group, place, 0, "deadlock", "waits for ever", f"{story}\n{advice}")
+        return fault(group, place, 0, Story("deadlock", "waits for ever", f"{story}\n{advice}"))

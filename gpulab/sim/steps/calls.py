@@ -20,6 +20,7 @@ from gpulab.sim.routine import Block, Place, Reader, Writer
 from gpulab.sim.site import Site
 from gpulab.sim.steps.moves import as_bytes
 from gpulab.sim.steps.table import handles
+from gpulab.stories import bad_call, stack_overflow
 
 _DEEPEST = 1024
 _SPARE_WINDOWS = 64
@@ -118,9 +119,7 @@ def _call_pointer(site: Site, pointer: Reader, arguments: Sequence[Reader], resu
             lanes = np.flatnonzero(group.spread(addresses) == address)
             function = image.functions.get(image.function_at.get(address, ""))
             if not function or function.kind != "func" or len(function.parameters) != len(values):
-                kind, what = ("out-of-bounds", "a bad") if address else ("null", "a null")
-                story = f"called {address:#x}, where this module has no device function of that type."
-                raise fault(group, step.place, int(lanes[0]), kind, f"called through {what} function pointer", story)
+                raise fault(group, step.place, int(lanes[0]), bad_call(address))
             _enter(
                 group.part(lanes, frozenset()), block, step.place, address, [pick(v, lanes) for v in values], results
             )
@@ -136,7 +135,7 @@ def _enter(
     if frame is None:
         if len(caller.path) >= 2 * _DEEPEST or len(batch.memory.local) > VARIABLE_WINDOWS - _SPARE_WINDOWS:
             story = f"is {len(caller.path) // 2} calls deep. Does the recursion end? A GPU's stack is smaller still."
-            raise fault(group, place, 0, "out-of-bounds", "overflowed its stack", story)
+            raise fault(group, place, 0, stack_overflow(story))
         image = batch.launch.program.image
         caller.callees[key] = frame = Frame(image.routine(image.function_at[address]), caller, key)
         frame.place, frame.resume, frame.results = caller.locate(place), block, results

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpulab import stories
 from gpulab.ptx.tree import Name
 from gpulab.sim.bindings import Targets
 from gpulab.sim.faults import fault
@@ -72,8 +73,7 @@ def branch_by_index(_: Form, site: Site) -> None:
         choices, count = read(group), len(block.successors)
         if (beyond := choices >= count).any():
             lane = int(beyond.argmax())
-            story = f"chose target {choices[lane]}; the list has {count}."
-            raise fault(group, step.place, lane, "out-of-bounds", "branched past the end of its targets", story)
+            raise fault(group, step.place, lane, stories.bad_branch(int(choices[lane]), count))
         taken = np.unique(choices).tolist()
         if len(taken) == 1:
             return block.successors[int(taken[0])]
@@ -86,12 +86,10 @@ def branch_by_index(_: Form, site: Site) -> None:
 @handles("trap")
 def trap(_: Form, site: Site) -> None:
     site.expect(0)
-    place, story = site.step.place, "ran a trap instruction."
-    if site.decoder.image.listing.compiled:
-        story += " The compiler emits one for __trap(), and for code that it can tell is illegal."
+    place, story = site.step.place, stories.trap(site.decoder.image.listing.compiled)
 
     def leave(group: Group, block: Block) -> None:
-        raise fault(group, place, 0, "trap", "trapped", story)
+        raise fault(group, place, 0, story)
 
     site.step.leave, site.step.falls_through = leave, False
 
