@@ -7,7 +7,10 @@ import shutil
 import pytest
 
 import gpulab
-from gpulab.toolchain import locate
+from gpulab.backends import selection
+from gpulab.runtime.plan import forget_plans
+from gpulab.toolchain import assembler, locate
+from tests.guarded_simulator import GuardedSimulator
 
 BACKENDS = ["gpu", "sim"]
 
@@ -38,6 +41,29 @@ def enter(name, request):
 @pytest.fixture(params=BACKENDS)
 def backend(request):
     return enter(request.param, request)
+
+
+def enter_guarded(request):
+    if request.param != "guarded-sim":
+        return enter(request.param, request)
+    if assembler.version() is None:
+        pytest.skip("needs the assembler")
+    gpulab.use("sim")
+    request.getfixturevalue("monkeypatch").setattr(selection, "_current", GuardedSimulator())
+    request.addfinalizer(forget_plans)
+    return request.param
+
+
+@pytest.fixture(params=["gpu", "guarded-sim"])
+def guarded(request):
+    """Where a checked launch runs the guarded copy."""
+    return enter_guarded(request)
+
+
+@pytest.fixture(params=[*BACKENDS, "guarded-sim"])
+def checker(request):
+    """Everything that finds faults."""
+    return enter_guarded(request)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
+from gpulab.ptx.guarded import Guarded
 from gpulab.ptx.tree import Tree
 from gpulab.sim.job import Bounds, Listing
 
 Triple: TypeAlias = tuple[int, int, int]
 Repeat: TypeAlias = Callable[[tuple[Any, ...]], bool]
-"""Launches without waiting and returns True, or declines and returns False having done nothing."""
+"""Launches and returns True, or declines and returns False having done nothing."""
 
 
 class Program(NamedTuple):
@@ -29,6 +30,12 @@ class Program(NamedTuple):
     """None for machine code."""
     unreadable_line: int | None = None
     """Where the parser gave up on the user's PTX, leaving no tree."""
+    allocates: bool = False
+    """It calls `malloc`."""
+    guards: Mapping[str, Guarded] = {}
+    """By a kernel's symbol, its guarded copy in the cubin."""
+    guard_text: str = ""
+    """The PTX of those copies."""
 
 
 class Shape(NamedTuple):
@@ -66,8 +73,8 @@ class Function(Protocol):
     def check(self, shape: Shape) -> None:
         """Raise a LaunchError if the device cannot run this shape; otherwise get ready to."""
 
-    def repeater(self, shape: Shape, stream: object, arguments: Sequence[Argument]) -> Repeat | None:
-        """A fast way to launch again with arguments of the same kinds, if there is one."""
+    def repeater(self, shape: Shape, stream: object, arguments: Sequence[Argument], call: Call) -> Repeat | None:
+        """A fast way to make this call again with arguments of the same kinds, if there is one."""
 
     def raw(self) -> Any: ...
 
@@ -98,7 +105,10 @@ class Queue(Protocol):
     def copy(self, destination: int, source: int, size: int) -> None: ...
 
     def launch(self, function: Any, shape: Shape, call: Call, wait: bool) -> None:
-        """With `wait`, return when the kernel has ended and what it printed is on `sys.stdout`."""
+        """With `wait`, return when the kernel has ended and what it printed is on `sys.stdout`.
+
+        A checked call raises `KernelFault`. Stop raises `KeyboardInterrupt`, and ends the kernel if it can.
+        """
 
     def wait(self, everything: bool = False) -> None:
         """Wait for this queue, or for every stream."""
@@ -112,8 +122,8 @@ class Backend(Protocol):
     """False once the context is lost."""
     needs_ptx: bool
     """It cannot run machine code."""
-    unchecked: tuple[str, ...]
-    """What it does not check in any kernel."""
+    needs_guards: bool
+    """It does not check a kernel's accesses itself."""
 
     def make_current(self) -> None:
         """Have the array libraries allocate here."""

@@ -42,7 +42,7 @@ def rename_symbols(item: Function | Variable, names: Mapping[str, str]) -> Funct
 
     def change(statement: Statement) -> Statement:
         if isinstance(statement, Instruction):
-            return replace(statement, operands=tuple(_operand(o, visible) for o in statement.operands))
+            return replace(statement, operands=tuple(rename_operand(o, visible) for o in statement.operands))
         if isinstance(statement, Variable):
             return _initializer(statement, visible)
         if isinstance(statement, Directive) and statement.name == "calltargets":
@@ -55,14 +55,15 @@ def rename_symbols(item: Function | Variable, names: Mapping[str, str]) -> Funct
 def _initializer(variable: Variable, names: Mapping[str, str]) -> Variable:
     if variable.initializer is None:
         return variable
-    return replace(variable, initializer=_operand(variable.initializer, names))
+    return replace(variable, initializer=rename_operand(variable.initializer, names))
 
 
-def _operand(operand: Operand, names: Mapping[str, str]) -> Operand:
+def rename_operand(operand: Operand, names: Mapping[str, str]) -> Operand:
     if isinstance(operand, Name):
-        return Name(names[operand.text]) if operand.text in names else operand
+        stem, dot, component = operand.text.partition(".")
+        return Name(names[stem] + dot + component) if stem in names else operand
     if isinstance(operand, Brackets):
-        return Brackets(operand.opener, tuple(_operand(item, names) for item in operand.items))
+        return Brackets(operand.opener, tuple(rename_operand(item, names) for item in operand.items))
     if isinstance(operand, Expression):
-        return Expression(tuple(p if isinstance(p, str) else _operand(p, names) for p in operand.parts))
+        return Expression(tuple(p if isinstance(p, str) else rename_operand(p, names) for p in operand.parts))
     return operand

@@ -32,6 +32,18 @@ def local_names(function: Function) -> set[str]:
     }
 
 
+def addressed_functions(tree: Tree) -> set[str]:
+    """The device functions that a pointer can lead to."""
+    names = set(names_in(variable.initializer for variable in tree.variables))
+    for function in tree.functions:
+        for statement, _ in walk(function.body):
+            if isinstance(statement, Instruction) and statement.opcode != "call":
+                names.update(names_in(statement.operands))
+    defined = {function.name for function in tree.functions if function.kind == "func"}
+    aliases = (item.tokens for item in tree.items if isinstance(item, Directive) and item.name == "alias")
+    return names & (defined | {tokens[0] for tokens in aliases if tokens and tokens[-1] in defined})
+
+
 class SymbolGraph:
     """Answers what a kernel can reach, reading each function once."""
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gpulab.backends import selection
 from gpulab.backends.protocol import Backend
 from gpulab.errors import LaunchError, UnknownNameError, UnsupportedError, list_choices
-from gpulab.runtime.build import Build, build
+from gpulab.runtime.build import Build, Needs, build
 from gpulab.runtime.entry import Entry
 from gpulab.runtime.plan import Plan, forget_plans
 from gpulab.runtime.residence import Residence
@@ -82,17 +82,20 @@ class Contents:
         self.unloaded = False
         self.plans: dict[object, Plan] = {}
         self.lock = threading.RLock()
-        self._catalogs: dict[tuple[str | None, bool], _Catalog] = {}
+        self._catalogs: dict[Needs, _Catalog] = {}
         self._residences: dict[Backend, Residence] = {}
 
+    def _needs(self) -> Needs:
+        if not (backend := selection.available()):
+            return Needs()
+        return Needs(backend.arch, backend.needs_ptx and self.source.language == "fatbin", backend.needs_guards)
+
     def _catalog(self) -> _Catalog:
-        backend = selection.available()
-        arch = backend.arch if backend else None
-        prefer_ptx = backend is not None and backend.needs_ptx and self.source.language == "fatbin"
+        needs = self._needs()
         with self.lock:
-            if (arch, prefer_ptx) not in self._catalogs:
-                self._catalogs[arch, prefer_ptx] = _Catalog(build(self.source, arch, prefer_ptx=prefer_ptx))
-            return self._catalogs[arch, prefer_ptx]
+            if needs not in self._catalogs:
+                self._catalogs[needs] = _Catalog(build(self.source, needs))
+            return self._catalogs[needs]
 
     @property
     def first(self) -> Build:
@@ -143,8 +146,7 @@ class Contents:
             return spelled or [Found(catalog.first, e) for e in catalog.first.entries if name in _tails(e.base)]
 
     def _instantiate(self, catalog: _Catalog, name: str) -> Found:
-        backend = selection.available()
-        built = build(self.source, backend.arch if backend else None, name)
+        built = build(self.source, self._needs(), name)
         if not built.entries:
             raise UnknownNameError(f"{name} is not a kernel. Only a __global__ function can be launched.")
         known = catalog.spellings.get(built.entries[0].symbol)

@@ -74,7 +74,7 @@ class Kernel(Reported):
     @property
     def unchecked(self) -> tuple[str, ...]:
         """What gpulab cannot check in this kernel on the current back end, with the reasons."""
-        return tuple(dict.fromkeys(why for found in self._candidates() for why in summary.unchecked(found.entry)))
+        return tuple(dict.fromkeys(why for found in self._candidates() for why in found.entry.unchecked))
 
     @property
     def raw(self) -> Any:

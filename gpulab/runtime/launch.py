@@ -26,10 +26,11 @@ _SHORTENED = (GpuLabError, RaceWarning, KeyboardInterrupt)
 class Launch(functools.partial[None]):
     """A kernel with a shape, made by `kernel[grid, block]`, `kernel.configure` or `kernel.forall`.
 
-    `launch(*arguments, check=True)` checks the arguments, runs the kernel, waits for it and shows what it
-    prints. With `check=False` the arguments are still checked, but given CuPy or PyTorch arrays it returns at
-    once. For a kernel from a `--no-check` cell, that is the default. On the simulator every launch waits
-    and raises `KernelFault` for anything illegal, and a checked one also warns of races in shared memory.
+    `launch(*arguments, check=True)` checks the arguments, runs the kernel with guards, waits for it and shows what
+    it prints. It raises `KernelFault` for anything illegal, and Stop ends it. With `check=False` the arguments are
+    still checked, but a GPU runs exactly your code, and given CuPy or PyTorch arrays the launch returns at once.
+    For a kernel from a `--no-check` cell, that is the default. On the simulator every launch waits and finds
+    faults, and a checked one also warns of races in shared memory.
     """
 
     # A partial is called in C. A `__call__` method would add a twentieth to the cost of a launch.
@@ -97,7 +98,8 @@ def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None, **
     if not check and launcher.plan.repeat(arguments):
         return
     try:
-        launcher.run(arguments, check)
+        if not (check and launcher.plan.repeat_checked(arguments)):
+            launcher.run(arguments, check)
     except _SHORTENED as error:
         del arguments
         raise _without_frames(error) from None
@@ -154,7 +156,8 @@ class Launcher:
             ready[2].check(shape)
             plan.ready = ready
         arrays = [argument.array for argument in arguments if argument.array]
-        wait = check or any(array.on_host or array.library not in _ORDERED_AFTERWARDS for array in arrays)
+        in_place = not any(array.on_host or array.library not in _ORDERED_AFTERWARDS for array in arrays)
+        wait = check or not in_place
         stale = residence.stale_copies(built)
         with residence.backend.queue(self.stream, arrays) as queue:
             if wait and queue.capturing:
@@ -163,17 +166,19 @@ class Launcher:
             addresses = staging.copy_in(queue, entry.parameters, arguments)
             for copy in stale:
                 queue.copy(*copy)
-            queue.launch(ready[2], shape, staging.make_call(entry.parameters, arguments, addresses, check), wait)
+            call = staging.make_call(entry.parameters, arguments, addresses, check)
+            queue.launch(ready[2], shape, call, wait)
             if addresses:
                 staging.copy_back(queue, entry.name, entry.parameters, arguments, addresses)
         for argument in arguments:
             if argument.array and argument.may_write and not argument.array.protection:
                 argument.array.mark_written()
         # Between overloads the choice can hang on a scalar's value, which the fast path does not look at.
-        if not (wait or stale) and len(self.kernel._candidates()) == 1:
+        if in_place and not stale and len(self.kernel._candidates()) == 1:
             with contents.lock:
                 if plan.ready is ready:
-                    plan.repeat = ready[2].repeater(shape, self.stream, arguments) or decline
+                    repeat = ready[2].repeater(shape, self.stream, arguments, call) or decline
+                    setattr(plan, "repeat_checked" if check else "repeat", repeat)
 
 
 def _without_frames(error: BaseException) -> BaseException:

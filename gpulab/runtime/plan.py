@@ -17,12 +17,13 @@ def decline(_: tuple[Any, ...]) -> bool:
 
 
 class Plan:
-    __slots__ = ("__weakref__", "owner", "ready", "repeat", "shape")
+    __slots__ = ("__weakref__", "owner", "ready", "repeat", "repeat_checked", "shape")
 
     def __init__(self, shape: Shape, owner: object) -> None:
         self.shape = shape
         self.owner = id(owner)
         self.repeat: Repeat = decline
+        self.repeat_checked: Repeat = decline
         self.ready: tuple[Image, str, Function] | None = None
         """The loaded kernel, once the device has accepted the shape."""
         with _lock:
@@ -35,4 +36,4 @@ def forget_plans(owner: object = None) -> None:
         plans = list(_plans)
     for plan in plans:
         if owner is None or plan.owner == id(owner):
-            plan.repeat, plan.ready = decline, None
+            plan.repeat, plan.repeat_checked, plan.ready = decline, decline, None

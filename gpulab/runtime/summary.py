@@ -38,11 +38,6 @@ def _kernel_table(entries: Iterable[Entry], templates: Iterable[str]) -> Table:
     return Table(["Kernel", "Registers", "Spilled bytes"], _some(rows), numeric=["Registers", "Spilled bytes"])
 
 
-def unchecked(entry: Entry) -> tuple[str, ...]:
-    backend = selection.available()
-    return (*entry.unchecked, *(backend.unchecked if backend else ()))
-
-
 def _obstacles(contents: Contents, kernels: Sequence[Found]) -> list[Note]:
     residence = contents.loaded()
     images = residence.images if residence else {}
@@ -53,7 +48,7 @@ def _obstacles(contents: Contents, kernels: Sequence[Found]) -> list[Note]:
 def _unchecked(entries: Sequence[Entry]) -> list[Note]:
     owners: dict[str, list[str]] = {}
     for entry in entries[:_MOST_ROWS]:
-        for reason in unchecked(entry):
+        for reason in entry.unchecked:
             owners.setdefault(reason, []).append(entry.name)
     everyone = len(entries[:_MOST_ROWS])
     return [Note(why if len(names) == everyone else f"{', '.join(names)}: {why}") for why, names in owners.items()]

@@ -9,8 +9,8 @@ import numpy as np
 
 from gpulab.errors import CompileError, UnsupportedError
 from gpulab.ptx.locations import file_number
-from gpulab.ptx.symbols import SymbolGraph
-from gpulab.ptx.tree import Brackets, Directive, Function, Instruction, Operand, Tree, Variable, names_in, walk
+from gpulab.ptx.symbols import SymbolGraph, addressed_functions
+from gpulab.ptx.tree import Brackets, Directive, Function, Instruction, Operand, Tree, Variable, walk
 from gpulab.sim.bindings import Symbol, layout
 from gpulab.sim.constants import encode, evaluate
 from gpulab.sim.decode import decode
@@ -143,21 +143,14 @@ class Image:
             self._routines[name] = decode(self, self.functions[name])
         return self._routines[name]
 
-    def _addressed(self) -> set[str]:
-        """The device functions that a pointer can lead to."""
-        names = set(names_in(variable.initializer for variable in self._tree.variables))
-        for function in self._tree.functions:
-            for statement, _ in walk(function.body):
-                if isinstance(statement, Instruction) and statement.opcode != "call":
-                    names.update(names_in(statement.operands))
-        return {name for name in names & self.functions.keys() if self.functions[name].kind == "func"}
-
     def program(self, symbol: str) -> Program:
         """Decode all that a kernel can run, so that what is not supported is refused before anything runs."""
         routines, pending, indirect = {symbol: self.routine(symbol)}, [symbol], False
         while pending:
             routine = routines[pending.pop()]
-            callees = routine.callees | (self._addressed() if routine.calls_pointers and not indirect else set())
+            callees = routine.callees | (
+                addressed_functions(self._tree) if routine.calls_pointers and not indirect else set()
+            )
             indirect |= routine.calls_pointers
             for name in sorted(callees - routines.keys()):
                 routines[name] = self.routine(name)

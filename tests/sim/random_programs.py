@@ -251,7 +251,7 @@ def source(seed):
     return "\n".join([PROLOGUE, *writer.lines, SAVE, "ret;", *writer.cold, "}"])
 
 
-def run(seed):
+def run(seed, check=True):
     """The outputs and counters of a program on the current back end."""
     draw = Draw(f"inputs {seed}")
     block = draw.choice(SHAPES)
@@ -259,7 +259,7 @@ def run(seed):
     inputs = draw.bits(threads, 8, dtype=np.uint32)
     inputs[::5] >>= 27
     outputs, counters = np.zeros((threads, WORDS), np.uint32), np.zeros(16, np.uint32)
-    gpulab.compile_ptx(source(seed), options=OPTIONS)["program"][BLOCKS, block](inputs, outputs, counters)
+    gpulab.compile_ptx(source(seed), options=OPTIONS)["program"][BLOCKS, block](inputs, outputs, counters, check=check)
     return outputs, counters
 
 

@@ -5,25 +5,12 @@ import re
 import numpy as np
 import pytest
 
-from tests.sim.kernel_cases import CASES, LEVELS, SOURCES
+from tests.sim.kernel_cases import CASES, LEVELS, SOURCES, distance
 from tests.sim.recordings import launches
 
 pytestmark = [pytest.mark.nvrtc, pytest.mark.filterwarnings("error::gpulab.RaceWarning")]
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 every_level = pytest.mark.parametrize("level", LEVELS)
-
-
-def distance(actual, wanted, scale):
-    """The largest error, in units in the last place. All NaNs count as one value."""
-    with np.errstate(all="ignore"):
-        wanted = np.broadcast_to(wanted, actual.shape).astype(actual.dtype)
-        if actual.dtype.kind != "f":
-            return 0 if np.array_equal(actual, wanted) else np.inf
-        largest = np.finfo(actual.dtype).max
-        actual = np.where(abs(wanted) == largest, actual.clip(-largest, largest), actual)  # One step up is infinity.
-        size = np.minimum(np.maximum(abs(wanted), scale), largest / 2)
-        errors = np.nan_to_num(abs(actual.astype(float) - wanted) / np.spacing(size), nan=np.inf)
-    return np.where((actual == wanted) | np.isnan(actual) & np.isnan(wanted), 0, errors).max()
 
 
 def bits(array):

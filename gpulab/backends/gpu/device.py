@@ -17,6 +17,7 @@ from gpulab.backends.gpu.graphs import GraphHolds
 from gpulab.backends.gpu.image import GpuImage
 from gpulab.backends.gpu.queue import GpuQueue
 from gpulab.backends.gpu.streams import is_capturing
+from gpulab.backends.gpu.waiting import Waiter, still_busy
 from gpulab.backends.protocol import Image, Program
 from gpulab.errors import BackendError, LaunchError, UnsupportedError
 from gpulab.toolchain import architectures
@@ -25,9 +26,9 @@ from gpulab.toolchain.locate import INSTALL
 _FAILURES = (DriverError, cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
 _LOST = "The GPU context was lost earlier, so nothing more can run on it in this process."
 _RESTART = "Restart the Python kernel to use the GPU again. Host arrays and compiling still work."
-_NO_GUARDS = (
-    "Memory accesses are not checked on a GPU: an index out of range can go unnoticed, or lose the context. "
-    "kernel[grid, block].sanitize(...) checks them on the simulator."
+_FINDING = (
+    "To find the fault, launch with check=True, or call kernel[grid, block].sanitize(...), which works now. "
+    "For what kernel.unchecked lists, and for other libraries' kernels, run under compute-sanitizer."
 )
 
 
@@ -41,7 +42,7 @@ def default_ordinal() -> int:
 class Device:
     name = "gpu"
     needs_ptx = False
-    unchecked: tuple[str, ...] = (_NO_GUARDS,)
+    needs_guards = True
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
@@ -50,6 +51,9 @@ class Device:
         self.retired: list[int] = []
         """The handles of modules that wait to be unloaded."""
         self.graphs = GraphHolds()
+        self.waiter = Waiter()
+        self.lowest_address = 1 << 32
+        """Below this, a pointer of unknown origin is taken to be null. Only registered host memory can lie there."""
         self._lock = threading.Lock()
         try:
             self._handle = call(cuda.cuDeviceGet, ordinal)
@@ -60,6 +64,8 @@ class Device:
             ) from None
         self.arch = f"sm_{self.attribute('COMPUTE_CAPABILITY_MAJOR')}{self.attribute('COMPUTE_CAPABILITY_MINOR')}"
         self.description = call(cuda.cuDeviceGetName, 256, self._handle).split(b"\0")[0].decode()
+        self.has_unlisted_memory = bool(self.attribute("PAGEABLE_MEMORY_ACCESS"))
+        """Kernels can use memory that the driver does not list: any of the host's, or blocks from their `malloc`."""
 
     def attribute(self, name: str) -> int:
         attribute = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -82,18 +88,18 @@ class Device:
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise BackendError(f"{self.description}: {error} Delete arrays that you no longer need.") from None
         except _FAILURES as error:
-            raise self._translate(error.status) from None
+            raise self.translate(error.status) from None
         finally:
             if before is not None and int(before) not in (0, int(self._context)):
                 cuda.cuCtxSetCurrent(before)
 
-    def _translate(self, status: int) -> BackendError | LaunchError:
+    def translate(self, status: int) -> BackendError | LaunchError:
         if status in driver.FATAL:
             self.usable = False
             suspect = f"The last kernel that gpulab launched was {self.last_kernel}."
             return BackendError(
                 f"The GPU context is lost: a kernel {driver.FATAL[status]} ({explain(status).partition(':')[0]}). "
-                f"{suspect if self.last_kernel else 'gpulab had launched none.'}\n{_RESTART}"
+                f"{suspect if self.last_kernel else 'gpulab had launched none.'}\n{_RESTART}\n{_FINDING}"
             )
         if status in driver.CAPTURE_ERRORS:
             return LaunchError(f"A graph capture is in the way ({explain(status)}). End the capture first.")
@@ -104,9 +110,17 @@ class Device:
             )
         return BackendError(f"The driver refused a call on {self.description} ({explain(status)}).")
 
+    def _refuse_if_busy(self) -> None:
+        """Most calls would wait for that kernel, in the driver, where Stop cannot reach them."""
+        if self.waiter.abandoned:
+            with self.active():
+                if name := self.waiter.busy_with():
+                    raise BackendError(still_busy(name))
+
     def check_runs(self, program: Program) -> None:
         if not self.usable:
             raise BackendError(_LOST)
+        self._refuse_if_busy()
         if program.cubin is None:
             raise BackendError(f"Running on a GPU needs NVIDIA's assembler, which is not installed. {INSTALL}")
         runs = architectures.ptx_runs_on if program.arch.endswith("a") else architectures.cubin_runs_on
@@ -118,12 +132,12 @@ class Device:
 
     def load(self, program: Program, needs: Sequence[Image] = ()) -> GpuImage:
         self.check_runs(program)
-        assert program.cubin
+        self.has_unlisted_memory |= program.allocates
         self.release_unused()
         with self.active():
             if program.prints:
                 printing.enlarge_buffer()
-            return GpuImage(self, program.cubin, program.prints, needs)
+            return GpuImage(self, program, needs)
 
     def release_unused(self) -> None:
         """The driver lets a module's pending launches end before it unloads the module.
@@ -134,7 +148,7 @@ class Device:
         if not self.retired or not self.usable:
             return
         with self._lock, self.active():
-            if is_capturing(cupy.cuda.get_current_stream(self.ordinal).ptr):
+            if self.waiter.busy_with() or is_capturing(cupy.cuda.get_current_stream(self.ordinal).ptr):
                 return
             while self.retired:
                 cupy.cuda.driver.moduleUnload(self.retired.pop())
@@ -143,10 +157,23 @@ class Device:
         if not self.usable:  # The driver no longer answers. This is where it places memory.
             return 1 << 44 <= address < 1 << 48
         with self.active():
-            return not cuda.cuMemGetAddressRange(address)[0]
+            return self.allocation_at(address) is not None
+
+    def allocation_at(self, address: int) -> tuple[int, int] | None:
+        """The start and the size of the memory around an address. Mappings in one reserved range count as one."""
+        status, start, size = cuda.cuMemGetAddressRange(address)
+        if status:
+            return None
+        kinds = cuda.CUpointer_attribute
+        wanted = [kinds.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, kinds.CU_POINTER_ATTRIBUTE_RANGE_SIZE]
+        status, reserved = cuda.cuPointerGetAttributes(len(wanted), wanted, address)
+        if not status and int(reserved[0]) <= int(start) and int(reserved[1]) > size:
+            start, size = reserved
+        return int(start), int(size)
 
     @contextlib.contextmanager
     def queue(self, stream: object = None, arrays: Sequence[ArrayView] = ()) -> Iterator[GpuQueue]:
+        self._refuse_if_busy()
         with self.active():
             queue = GpuQueue(self, stream, arrays)
             try:

@@ -14,8 +14,9 @@ import cupy
 
 from gpulab.backends.gpu import driver
 from gpulab.backends.gpu.driver import DriverError, call, cuda, explain
+from gpulab.backends.gpu.guarded import GuardedLaunch
 from gpulab.backends.gpu.repeat import make_repeater
-from gpulab.backends.protocol import Argument, Image, Repeat, Shape
+from gpulab.backends.protocol import Argument, Call, Image, Program, Repeat, Shape
 from gpulab.errors import BackendError, LaunchError
 
 if TYPE_CHECKING:
@@ -33,15 +34,18 @@ class _HeldKernel(cupy.RawKernel):  # type: ignore[misc]
 
 
 class GpuImage:
-    def __init__(self, device: Device, cubin: bytes, prints: bool, needs: Sequence[Image]) -> None:
+    def __init__(self, device: Device, program: Program, needs: Sequence[Image]) -> None:
+        assert program.cubin
         self.device = device
-        self.prints = prints
+        self.prints = program.prints
+        self.listing = program.listing
+        self.guards = program.guards
         self.needs = needs
         # RawModule loads only by path and remembers each path for good, so no path is used twice.
         descriptor, path = tempfile.mkstemp(prefix=f"gpulab-{next(_loads)}-", suffix=".cubin")
         try:
             with open(descriptor, "wb") as file:
-                file.write(cubin)
+                file.write(program.cubin)
             self.raw = cupy.RawModule(path=path)
             self.module = self.raw.module
         except cupy.cuda.driver.CUDADriverError as error:
@@ -80,6 +84,14 @@ class GpuFunction:
         self.symbol = symbol
         self.name = name
         self.handle: int = cupy.cuda.driver.moduleGetFunction(image.handle, symbol)
+        self._copy: GpuFunction | None = None
+
+    def guarded(self, shape: Shape, call: Call) -> GuardedLaunch | None:
+        """None for a call that is not checked, and for a kernel that has no guarded copy."""
+        if not (call.checked and (guarded := self.image.guards.get(self.symbol))):
+            return None
+        self._copy = self._copy or GpuFunction(self.image, guarded.symbol, self.name)
+        return GuardedLaunch(self._copy, guarded, shape, call)
 
     def attribute(self, name: str) -> int:
         return int(call(cuda.cuFuncGetAttribute, _attribute(name), self.handle))
@@ -92,8 +104,8 @@ class GpuFunction:
             kernel.compile()
             return kernel
 
-    def repeater(self, shape: Shape, stream: object, arguments: Sequence[Argument]) -> Repeat | None:
-        return make_repeater(self, shape, stream, arguments)
+    def repeater(self, shape: Shape, stream: object, arguments: Sequence[Argument], call: Call) -> Repeat | None:
+        return make_repeater(self, shape, stream, arguments, call)
 
     def check(self, shape: Shape) -> None:
         device, threads = self.image.device, math.prod(shape.block)

@@ -19,3 +19,9 @@ class ParameterBlock:
         start = ctypes.addressof(self._storage)
         self._pointers = (ctypes.c_void_p * len(offsets))(*[start + offset for offset in offsets])
         self.address = ctypes.addressof(self._pointers)
+
+    @classmethod
+    def holding(cls, parameters: Sequence[bytes]) -> ParameterBlock:
+        block = cls([len(parameter) for parameter in parameters])
+        block.values[:] = b"".join(parameters) or b"\0"
+        return block

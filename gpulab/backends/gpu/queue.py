@@ -27,6 +27,7 @@ _runtime = cupy.cuda.runtime
 class GpuQueue:
     def __init__(self, device: Device, stream: object, arrays: Sequence[ArrayView]) -> None:
         self.device = device
+        self.arrays = arrays
         self.buffers: list[Any] = []
         self.ambient: int = cupy.cuda.get_current_stream(device.ordinal).ptr
         producers = []
@@ -74,14 +75,32 @@ class GpuQueue:
             _runtime.memcpyAsync(destination, source, size, _runtime.memcpyDefault, self.stream)
 
     def launch(self, function: GpuFunction, shape: Shape, call: Call, wait: bool) -> None:
-        block = ParameterBlock([len(parameter) for parameter in call.parameters])
-        block.values[:] = b"".join(call.parameters) or b"\0"
         if self.capturing:
             self.device.graphs.hold(self.stream, function.image)
-        with printing.forwarded() if wait and function.image.prints else contextlib.nullcontext():
+        if not wait:
+            block = ParameterBlock.holding(call.parameters)
             function.launch(shape, self.stream, block.address)
-            if wait:
-                self.wait()
+            return
+        held, prints = (list(self.buffers), self.arrays), function.image.prints
+        with printing.forwarded() if prints else contextlib.nullcontext():
+            try:
+                if guarded := function.guarded(shape, call):
+                    block = guarded.pack()
+                    guarded.run(block.values, block.address, self.stream, held)
+                else:
+                    self._run_unguarded(function, shape, call, held)
+            finally:
+                if prints and self.device.usable and not self.device.waiter.abandoned:
+                    self.wait()  # The driver prints only when the host blocks.
+        self.followers = set()
+
+    def _run_unguarded(self, function: GpuFunction, shape: Shape, call: Call, held: object) -> None:
+        block, waiter = ParameterBlock.holding(call.parameters), self.device.waiter
+        try:
+            function.launch(shape, self.stream, block.address)
+            waiter.wait(function.name, self.stream, None)
+        except KeyboardInterrupt:
+            raise waiter.interrupt(function.name, self.stream, None, (held, function)) from None
 
     def wait(self, everything: bool = False) -> None:
         if everything:

@@ -1,4 +1,4 @@
-"""The fast path of an unchecked launch.
+"""The fast path of a launch.
 
 Once the general path has accepted some arguments, this writes a straight-line function that accepts
 arguments of exactly the same kinds. It declines anything else, so every refusal and every message still
@@ -17,9 +17,14 @@ from typing import TYPE_CHECKING, Any
 
 import cupy
 
+from gpulab.backends import guards
+from gpulab.backends.gpu.driver import DriverError
+from gpulab.backends.gpu.guarded import GuardedLaunch
 from gpulab.backends.gpu.parameters import ParameterBlock
 from gpulab.backends.gpu.streams import follow, handle_of, is_capturing
-from gpulab.backends.protocol import Argument, Repeat, Shape
+from gpulab.backends.protocol import Argument, Call, Repeat, Shape
+from gpulab.errors import LaunchError
+from gpulab.ptx.guarded import ANYWHERE, Passed
 
 if TYPE_CHECKING:
     from gpulab.backends.gpu.image import GpuFunction
@@ -47,10 +52,14 @@ def repeat(arguments):
         {launch}
     except Exception:
         return False
-    device.last_kernel = name
+    {finish}
     {after}
     return True
 """
+_RUN_GUARDED = """try:
+        run(values, address, stream, arguments)
+    except NOT_LAUNCHED:
+        return False"""
 
 
 class _PerThread(threading.local):
@@ -66,7 +75,9 @@ def _compile(source: str) -> CodeType:
     return compile(source, "<gpulab launch>", "exec")
 
 
-def make_repeater(function: GpuFunction, shape: Shape, stream: object, arguments: Sequence[Argument]) -> Repeat | None:
+def make_repeater(
+    function: GpuFunction, shape: Shape, stream: object, arguments: Sequence[Argument], call: Call
+) -> Repeat | None:
     arrays = [argument.array for argument in arguments if argument.array]
     library = arrays[0].library if arrays else "cupy"
     if library not in _LIBRARIES or any(array.library != library or array.on_host for array in arrays):
@@ -75,7 +86,12 @@ def make_repeater(function: GpuFunction, shape: Shape, stream: object, arguments
         not hasattr(array.owner, "dtype") or (library == "torch" and "complex" in array.element) for array in arrays
     ):
         return None
-    scope = _scope(function, shape, stream, library)
+    with function.image.device.active():
+        guarded = None if function.image.prints else function.guarded(shape, call)
+    added = guarded and _added_words(guarded, arguments)
+    if call.checked and not added:
+        return None
+    scope = _scope(function, shape, stream, library, call.checked)
     conditions, values, formats, written = [], [], [], []
     for index, argument in enumerate(arguments):
         name = f"a{index}"
@@ -97,6 +113,12 @@ def make_repeater(function: GpuFunction, shape: Shape, stream: object, arguments
             scope[f"convert{index}"] = argument.convert
             values.append(name if argument.format else f"convert{index}({name})")
         formats.append("Q" if argument.array else argument.format or f"{len(argument.data)}s")
+    if guarded and added:
+        scope |= {"run": guarded.run, "find": guarded.find, "ANYWHERE": ANYWHERE, "abandoned": guarded.waiter.abandoned}
+        scope["NOT_LAUNCHED"] = DriverError, cupy.cuda.driver.CUDADriverError, LaunchError
+        conditions.append("not abandoned")
+        values += added
+        formats.append(f"{2 + 2 * len(guarded.guarded.ranges)}Q")
     scope["pack"] = struct.Struct("<" + "".join(formats)).pack_into
     scope["local"] = _PerThread([struct.calcsize(f"<{code}") for code in formats])
     plain = "launch(handle, gx, gy, gz, bx, by, bz, shared, stream, address, 0)"
@@ -106,7 +128,12 @@ def make_repeater(function: GpuFunction, shape: Shape, stream: object, arguments
         values=", ".join(values),
         stream=_LIBRARIES[library][2],
         needs_preparing="stream" if stream is None and library == "cupy" else "True",
-        launch="function.launch(shape, stream, address)" if shape.cluster or shape.cooperative else plain,
+        launch=""
+        if guarded
+        else "function.launch(shape, stream, address)"
+        if shape.cluster or shape.cooperative
+        else plain,
+        finish=_RUN_GUARDED if guarded else "device.last_kernel = name",
         after="; ".join(f"{name}.is_inference() or touch({name})" for name in written),
     )
     exec(_compile(source), scope)
@@ -114,7 +141,23 @@ def make_repeater(function: GpuFunction, shape: Shape, stream: object, arguments
     return repeat
 
 
-def _scope(function: GpuFunction, shape: Shape, stream: object, library: str) -> dict[str, Any]:
+def _added_words(launch: GuardedLaunch, arguments: Sequence[Argument]) -> list[str] | None:
+    """Expressions for a guarded kernel's last parameter. None if a range would have to be asked of the driver."""
+    words = ["0", str(guards.first_allowance(launch.guarded, launch.shape))]
+    for origin in launch.guarded.ranges:
+        argument = arguments[origin.position] if origin == Passed(max(origin.position, 0)) else None
+        if origin == ANYWHERE:
+            words.append("*find(ANYWHERE)")
+        elif argument and argument.array:
+            words.append(f"p{origin.position}, a{origin.position}.nbytes")
+        elif argument and argument.value is None:
+            words.append("0, 0")
+        else:
+            return None
+    return words
+
+
+def _scope(function: GpuFunction, shape: Shape, stream: object, library: str, checked: bool) -> dict[str, Any]:
     device = function.image.device
     given = None if stream is None else handle_of(stream)
 
@@ -125,6 +168,8 @@ def _scope(function: GpuFunction, shape: Shape, stream: object, library: str) ->
             target = ambient if is_capturing(ambient) else target
         follow(producer, target)
         if is_capturing(target):
+            if checked:
+                raise LaunchError("A checked launch cannot be captured.")
             device.graphs.hold(target, function.image)
         return target
 

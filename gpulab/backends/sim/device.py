@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
-from gpulab.backends.output import warn_of_race
+from gpulab.backends.output import showing_time, warn_of_race
 from gpulab.backends.protocol import Call, Image, Program, Shape
 from gpulab.backends.sim import array, memory
 from gpulab.backends.sim.image import SimulatedFunction, SimulatedImage
@@ -32,7 +32,7 @@ class Simulator:
     arch = "sm_90"
     usable = True
     needs_ptx = True
-    unchecked: tuple[str, ...] = ()
+    needs_guards = False
 
     def make_current(self) -> None:
         """No array library allocates here."""
@@ -104,7 +104,8 @@ class SimulatedQueue:
     def launch(self, function: SimulatedFunction, shape: Shape, call: Call, wait: bool) -> None:
         job = function.prepare(shape, call, Watch.SHARED_RACES if call.checked else Watch.NOTHING)
         try:
-            function.run(job)
+            with showing_time(function.name):
+                function.run(job)
         except KernelFault:
             _warn(job.findings)  # A race may be the fault's cause.
             raise

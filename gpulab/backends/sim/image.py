@@ -65,7 +65,7 @@ class SimulatedFunction:
             'kernel.raw is a CuPy kernel, which needs a GPU, and gpulab is using the simulator. Call gpulab.use("gpu").'
         )
 
-    def repeater(self, shape: Shape, stream: object, arguments: Sequence[Argument]) -> None:
+    def repeater(self, shape: Shape, stream: object, arguments: Sequence[Argument], call: Call) -> None:
         """The general path costs little beside the simulation."""
 
     def check(self, shape: Shape) -> None:

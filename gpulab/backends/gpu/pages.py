@@ -1,0 +1,46 @@
+"""The memory through which the host and a running guarded kernel talk. `ptx/guarded.py` has its layout."""
+
+from __future__ import annotations
+
+import ctypes
+
+from gpulab.backends.gpu.driver import call, cuda
+from gpulab.backends.guards import blank_page
+from gpulab.ptx.guarded import PAGE_BYTES, SITE
+
+_MAPPED = 2
+_NON_BLOCKING = 1
+
+
+class Page:
+    """One launch uses it at a time. It is kept for the next, and never freed.
+
+    Its copies go by a stream of their own, from pinned memory, so they pass a kernel that fills the GPU. A memset would
+    be a kernel itself, and wait.
+    """
+
+    def __init__(self) -> None:
+        self._stream = call(cuda.cuStreamCreateWithPriority, _NON_BLOCKING, call(cuda.cuCtxGetStreamPriorityRange)[1])
+        self.address = int(call(cuda.cuMemAlloc, PAGE_BYTES))
+        self._host = int(call(cuda.cuMemHostAlloc, PAGE_BYTES + 4, _MAPPED))
+        self.alarm = ctypes.c_uint32.from_address(self._host + PAGE_BYTES)
+        """A kernel that faults sets this, so that a launch which went well costs no copy."""
+        self._blank = blank_page(int(call(cuda.cuMemHostGetDevicePointer, self._host, 0)) + PAGE_BYTES)
+        self.clear()
+
+    def _write(self, data: bytes) -> None:
+        ctypes.memmove(self._host, data, len(data))
+        call(cuda.cuMemcpyHtoDAsync, self.address, self._host, len(data), self._stream)
+        call(cuda.cuStreamSynchronize, self._stream)
+
+    def clear(self) -> None:
+        self._write(self._blank)
+        self.alarm.value = 0
+
+    def stop(self) -> None:
+        self._write(bytes(SITE))
+
+    def read(self, address: int, size: int = PAGE_BYTES) -> bytes:
+        call(cuda.cuMemcpyDtoHAsync, self._host, address, size, self._stream)
+        call(cuda.cuStreamSynchronize, self._stream)
+        return ctypes.string_at(self._host, size)

@@ -1,0 +1,177 @@
+"""The host's side of a guarded launch, apart from the device: what to pass, and what a report means."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpulab import stories
+from gpulab.backends.protocol import Call, Shape, Triple
+from gpulab.errors import KernelFault
+from gpulab.ptx import guarded as layout
+from gpulab.ptx.guarded import ANYWHERE, Guarded, Origin, Passed, Site, Storage, Touch
+from gpulab.sim.job import Listing
+from gpulab.stories import Element, Story
+
+Range = tuple[int, int]
+"""A start and a size."""
+
+_BRIEF = 1 << 32
+"""A launch with less work than this ends within some milliseconds, so its threads need not look at the page."""
+_FAR = 1 << 39
+_STACK_ADVICE = (
+    "has used {} bytes of stack. Does the recursion end? Guards make each call's frame larger; "
+    "cupy.cuda.runtime.deviceSetLimit(0, bytes) makes room."
+)
+
+
+def blank_page(alarm: int) -> bytes:
+    page = bytearray(layout.PAGE_BYTES)
+    for start in range(0, layout.SITE, layout.COPY_STRIDE):
+        struct.pack_into("<I", page, start, layout.ALLOWANCE)
+    struct.pack_into("<Q", page, layout.ALARM, alarm)
+    return bytes(page)
+
+
+def first_allowance(guarded: Guarded, shape: Shape) -> int:
+    """With none, a thread looks at the page as it starts. That would slow a small kernel down by a third."""
+    threads = math.prod(shape.grid) * math.prod(shape.block)
+    return layout.ALLOWANCE if guarded.work < layout.ALLOWANCE and threads * guarded.work < _BRIEF else 0
+
+
+def pointer_value(call: Call, origin: Passed) -> int:
+    return int.from_bytes(call.parameters[origin.position][origin.offset : origin.offset + 8], "little")
+
+
+def pack(guarded: Guarded, shape: Shape, call: Call, find: Callable[[Passed], Range]) -> bytes:
+    """The added parameter, less the page's address. `find` gives the ranges that are not arrays."""
+    arrays = {Passed(array.position): (array.address, array.size) for array in call.arrays}
+    words = [word for origin in guarded.ranges for word in arrays.get(origin) or find(origin)]
+    return struct.pack(f"<{2 + len(words)}Q", 0, first_allowance(guarded, shape), *words)
+
+
+class Report(NamedTuple):
+    site: Site
+    choice: int
+    thread: int
+    address: int
+    start: int
+    caller: int
+
+
+def read_report(guarded: Guarded, page: bytes) -> Report:
+    number, count = struct.unpack_from("<II", page, layout.SITE)
+    thread, address, start, caller = min(list(layout.REPORT.iter_unpack(page[layout.REPORTS :]))[: count or 1])
+    choice, site = divmod(number, 1 << layout.CHOICE_SHIFT)
+    return Report(guarded.sites[site - 1], choice, thread, address, start, caller)
+
+
+class _Place(NamedTuple):
+    origin: Origin
+    distance: int
+    size: int
+
+    @property
+    def gap(self) -> int:
+        return max(-self.distance, self.distance + 1 - self.size, 0)
+
+
+@dataclass
+class Failed:
+    """A launch that left a report. Of `call`, only what is the same for all arguments of these kinds is used."""
+
+    name: str
+    listing: Listing
+    guarded: Guarded
+    shape: Shape
+    call: Call
+    added: bytes
+    read_text: Callable[[int], str]
+
+    def explain(self, report: Report) -> KernelFault:
+        block, thread = divmod(report.thread, 1 << layout.THREAD_BITS)
+        return self._story(report).tell(
+            self.name,
+            self.listing.text,
+            report.site.line or report.caller or None,
+            report.site.spelling,
+            _coordinates(thread, self.shape.block),
+            _coordinates(block, self.shape.grid),
+        )
+
+    def _story(self, report: Report) -> Story:
+        match report.site.kind:
+            case "assert":
+                return stories.assertion(self.read_text(report.address))
+            case "trap":
+                return stories.trap(self.listing.compiled)
+            case "call":
+                return stories.bad_call(report.address)
+            case "branch":
+                return stories.bad_branch(report.address, report.site.targets)
+            case "stack":
+                return stories.stack_overflow(_STACK_ADVICE.format(report.address))
+        return self._access(report)
+
+    def _places(self, report: Report) -> list[_Place]:
+        origins, bits = report.site.origins or (), 64 if report.site.space in ("global", "generic") else 32
+        ranges = dict(zip(self.guarded.ranges, struct.iter_unpack("<QQ", self.added[16:]), strict=True))
+        found: dict[Origin, Range] = {origin: ranges[origin] for origin in origins if isinstance(origin, Passed)}
+        if variables := [origin for origin in origins if isinstance(origin, Storage)]:
+            variable = variables[report.choice]
+            found[variable] = report.start, self.shape.shared if variable.size is None else variable.size
+        return [_Place(origin, _signed(report.address - start, bits), size) for origin, (start, size) in found.items()]
+
+    def _access(self, report: Report) -> Story:
+        site, arrays = report.site, {Passed(array.position) for array in self.call.arrays}
+        places = [p for p in self._places(report) if p.size or p.origin in arrays or isinstance(p.origin, Storage)]
+        place = min(places, key=lambda place: place.gap, default=None)
+        touch = site.touches[0]
+        if site.origins is None:
+            return stories.misaligned(touch.writes, site.alignment, report.address + touch.offset, None)
+        nulls = [o for o in site.origins if isinstance(o, Passed) and o.position >= 0 and o not in arrays]
+        nulls = [origin for origin in nulls if not pointer_value(self.call, origin)]
+        if not place or place.gap > _FAR or (place.origin == ANYWHERE and place.gap):
+            address = _signed(report.address + touch.offset, 64)
+            might_be_null = any(isinstance(origin, Passed) for origin in site.origins)
+            if (nulls and not places) or (might_be_null and abs(address) < stories.NEAR_NULL):
+                return stories.null(
+                    touch.writes, touch.width, address, self._name(nulls[0]) if len(nulls) == 1 else None
+                )
+            return stories.wild(touch.writes, touch.width, address, site.space)
+        outside = [t for t in site.touches if not 0 <= place.distance + t.offset <= place.size - t.width]
+        touch = (outside or site.touches)[0]
+        address, element = report.address + touch.offset, self._element(place, touch)
+        if not outside and report.address % site.alignment:
+            return stories.misaligned(touch.writes, site.alignment, address, element)
+        if element:
+            dynamic = isinstance(place.origin, Storage) and place.origin.size is None
+            threads = math.prod(self.shape.grid) * math.prod(self.shape.block)
+            return stories.overrun(touch.writes, element, threads, self.shape.shared if dynamic else None)
+        if not isinstance(place.origin, Passed) or place.origin == ANYWHERE:
+            return stories.wild(touch.writes, touch.width, address, site.space)
+        index = _signed(address - pointer_value(self.call, place.origin), 64) // touch.element
+        return stories.strayed(touch.writes, touch.width, address, self._name(place.origin), index)
+
+    def _name(self, origin: Passed) -> str:
+        name, is_struct = self.call.names[origin.position], len(self.call.parameters[origin.position]) > 8
+        return f"the pointer at byte {origin.offset} of {name}" if is_struct else name
+
+    def _element(self, place: _Place, touch: Touch) -> Element | None:
+        origin, distance = place.origin, place.distance + touch.offset
+        if isinstance(origin, Storage):
+            name = stories.source_name(origin.name)
+            return Element.of_variable(name, distance, place.size, origin.itemsize, touch.element)
+        array = next((array for array in self.call.arrays if Passed(array.position) == origin), None)
+        return array and Element.of_argument(array.name, distance, place.size, array.itemsize)
+
+
+def _signed(value: int, bits: int) -> int:
+    return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+
+
+def _coordinates(number: int, shape: Sequence[int]) -> Triple:
+    return number % shape[0], number // shape[0] % shape[1], number // (shape[0] * shape[1])

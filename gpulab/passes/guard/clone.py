@@ -1,0 +1,219 @@
+"""The guarded copy of one function while it is written, and what the copies for one kernel share.
+
+A device function gets two more parameters: its caller's line, and the address of a table in the kernel's local memory.
+The table holds the page's address, an allowance, and the ranges that the function cannot name itself.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from gpulab.passes.guard.survey import Survey, statements_of
+from gpulab.ptx.guarded import Origin, Passed, Site, Storage
+from gpulab.ptx.reading import Declared
+from gpulab.ptx.tree import (
+    Brackets,
+    Expression,
+    Function,
+    Instruction,
+    Label,
+    Name,
+    Number,
+    Operand,
+    Scope,
+    Statement,
+    Variable,
+    type_size,
+)
+
+MARK = "$guarded"
+"""In the name of everything that guarding adds."""
+EXTRA, TABLE, CALLER = f"launch{MARK}", f"%table{MARK}", f"%caller{MARK}"
+TABLE_ALLOWANCE = 8
+_TABLE_VARIABLE = f"table{MARK}"
+_FIRST_RANGE = 16
+
+Value = str | int | Operand
+
+
+def at(base: str, offset: int = 0) -> Brackets:
+    return Brackets("[", (Expression((Name(base), "+", Number(str(offset)))) if offset else Name(base),))
+
+
+def as_operand(value: Value) -> Operand:
+    if isinstance(value, int):
+        return Number(str(value)) if value >= 0 else Expression(("-", Number(str(-value))))
+    return Name(value) if isinstance(value, str) else value
+
+
+@dataclass
+class Kernel:
+    survey: Survey
+    suffix: str
+    """Follows the names of its device functions."""
+    sites: list[Site] = field(default_factory=list)
+    ranges: dict[Passed, int] = field(default_factory=dict)
+    """Where each lies in the added parameter."""
+    cells: dict[Origin, int] = field(default_factory=dict)
+    """Where each lies in the table."""
+    gaps: dict[str, set[int]] = field(default_factory=dict)
+    """What is not checked, with the lines."""
+
+    def site(self, site: Site) -> int:
+        self.sites.append(site)
+        return len(self.sites)
+
+    def gap(self, reason: str, line: int) -> None:
+        self.gaps.setdefault(reason, set()).add(line)
+
+    def range_at(self, origin: Passed) -> int:
+        return self.ranges.setdefault(origin, _FIRST_RANGE + 16 * len(self.ranges))
+
+    def cell_at(self, origin: Origin) -> int:
+        return self.cells.setdefault(origin, _FIRST_RANGE + 16 * len(self.cells))
+
+
+class Clone:
+    """Passes add code around the function's statements, which keep their indices until `finish`."""
+
+    def __init__(self, kernel: Kernel, function: Function) -> None:
+        self.kernel, self.function = kernel, function
+        self.is_entry = function.kind == "entry"
+        self.statements = statements_of(function)
+        variables = (*function.parameters, *function.returns, *self.statements)
+        self.declared = Declared(variable for variable in variables if isinstance(variable, Variable))
+        self.prologue: list[Statement] = []
+        self.opening: list[Statement] = []
+        """After the prologue, which only defines values."""
+        self.cold: list[Statement] = []
+        """After the function's end."""
+        self.before: dict[int, list[Statement]] = {}
+        self.instead: dict[int, list[Statement]] = {}
+        self._counts: dict[str, int] = {}
+        self._values: dict[tuple[Value, ...], str] = {}
+        self._output = self.prologue
+
+    def register(self, kind: str) -> str:
+        self._counts[kind] = self._counts.get(kind, 0) + 1
+        return f"%{kind}{MARK}{self._counts[kind] - 1}"
+
+    def label(self) -> str:
+        return self.register("label").replace("%", "$")
+
+    def bits(self, register: str) -> int:
+        found = self.declared.find(register)
+        return 8 * ((found.size if found else type_size(register[1:].partition("$")[0])) or 0)
+
+    @contextlib.contextmanager
+    def into(self, output: list[Statement]) -> Iterator[None]:
+        outer, self._output = self._output, output
+        yield
+        self._output = outer
+
+    def ahead_of(self, index: int) -> contextlib.AbstractContextManager[None]:
+        return self.into(self.before.setdefault(index, []))
+
+    def add(self, statement: Statement) -> None:
+        self._output.append(statement)
+
+    def emit(self, spelling: str, *operands: Value, when: str | None = None, negated: bool = False) -> None:
+        opcode, *modifiers = spelling.split(".")
+        self.add(Instruction(opcode, tuple(modifiers), tuple(map(as_operand, operands)), when, negated))
+
+    def make(self, spelling: str, *operands: Value) -> str:
+        """Emit an instruction whose result is a new register."""
+        size = next(filter(None, map(type_size, spelling.split("."))), 0) * (2 if ".wide" in spelling else 1)
+        result = self.register("pred" if spelling.startswith("setp") or not size else f"b{8 * size}")
+        self.emit(spelling, result, *operands)
+        return result
+
+    def fixed(self, spelling: str, *operands: Value) -> str:
+        """A value that is the same throughout the function."""
+        if (spelling, *operands) not in self._values:
+            with self.into(self.prologue):
+                self._values[spelling, *operands] = self.make(spelling, *operands)
+        return self._values[spelling, *operands]
+
+    def resize(self, register: str, bits: int) -> str:
+        return register if self.bits(register) == bits else self.make(f"cvt.u{bits}.u{self.bits(register)}", register)
+
+    def page(self) -> str:
+        return self.fixed("ld.param.u64", at(EXTRA)) if self.is_entry else self.fixed("ld.local.u64", at(TABLE))
+
+    def table(self) -> str:
+        return self.fixed("mov.u64", _TABLE_VARIABLE) if self.is_entry else TABLE
+
+    def bounds(self, origin: Origin, space: str) -> tuple[str, str | int]:
+        """The start and the size of an origin, as an instruction for `space` sees them."""
+        if isinstance(origin, Passed):
+            if self.is_entry:
+                load, base, offset = "ld.param.u64", EXTRA, self.kernel.range_at(origin)
+            else:
+                load, base, offset = "ld.local.u64", TABLE, self.kernel.cell_at(origin)
+            return self.fixed(load, at(base, offset)), self.fixed(load, at(base, offset + 8))
+        if origin.borrowed:
+            start = self.fixed("ld.global.u64", at(origin.symbol))
+        elif origin.owner in (None, self.function.name):
+            start = self.fixed("mov.u64", origin.symbol)
+        else:
+            start = self.fixed("ld.local.u64", at(TABLE, self.kernel.cell_at(origin)))
+        size = self.fixed("mov.u32", "%dynamic_smem_size") if origin.size is None else origin.size
+        if space == "generic":
+            size = size if isinstance(size, int) else self.fixed("cvt.u64.u32", size)
+            return self.fixed(f"cvta.{origin.space}.u64", start), size
+        return start if space == "global" else self.fixed("cvt.u32.u64", start), size
+
+    def _fill_table(self) -> None:
+        if self.is_entry:
+            self.emit("st.local.u64", at(self.table()), self.page())
+            self.emit("st.local.u32", at(self.table(), TABLE_ALLOWANCE), 0)
+        for origin, offset in self.kernel.cells.items():
+            if isinstance(origin, Storage) and origin.owner == self.function.name:
+                self.emit("st.local.u64", at(self.table(), offset), self.fixed("mov.u64", origin.symbol))
+            elif isinstance(origin, Passed) and self.is_entry:
+                start, size = self.bounds(origin, "global")
+                self.emit("st.local.u64", at(self.table(), offset), start)
+                self.emit("st.local.u64", at(self.table(), offset + 8), size)
+
+    def finish(self) -> tuple[Function, list[Variable]]:
+        """The function, and the shared variables that must now be declared outside it. Finish the kernel last."""
+        function, kernel = self.function, self.kernel
+        declarations: list[Statement] = []
+        if len(kernel.survey.functions) > 1:
+            self._fill_table()
+        if self.is_entry:
+            name, added = function.name + MARK, [_words("param", EXTRA, _FIRST_RANGE + 16 * len(kernel.ranges))]
+            if len(kernel.survey.functions) > 1:
+                declarations.append(_words("local", _TABLE_VARIABLE, _FIRST_RANGE + 16 * len(kernel.cells)))
+        else:
+            name, added = (
+                function.name + kernel.suffix,
+                [Variable("reg", TABLE, (".b64",)), Variable("reg", CALLER, (".b32",))],
+            )
+        self._counts.pop("label", None)
+        declarations += [Variable("reg", f"%{kind}{MARK}", (f".{kind}",), count=n) for kind, n in self._counts.items()]
+        body: list[Statement] = []
+        shared = []
+        for index, statement in enumerate(self.statements):
+            if isinstance(statement, Variable) and statement.space == "shared":
+                shared.append(statement)
+            elif isinstance(statement, Variable) and statement.space != "param":
+                declarations.append(statement)
+            else:
+                body += (*self.before.get(index, ()), *self.instead.get(index, (statement,)))
+        scope = Scope((*declarations, *self.prologue, *self.opening, *body, Instruction("ret"), *self.cold))
+        directives = tuple(directive for directive in function.directives if directive.name != "noreturn")
+        linkage = ("visible",) * self.is_entry
+        parameters = (*function.parameters, *added)
+        return replace(
+            function, name=name, parameters=parameters, directives=directives, body=scope, linkage=linkage
+        ), shared
+
+    def place(self, label: str) -> None:
+        self.add(Label(label))
+
+
+def _words(space: str, name: str, size: int) -> Variable:
+    return Variable(space, name, (".align", "8", ".b8"), (Number(str(size)),))

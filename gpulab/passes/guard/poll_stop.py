@@ -1,0 +1,113 @@
+"""Let the host, or a thread that faults, end a launch.
+
+A thread spends an allowance at each backward branch, by the work in that loop. When none is left it reads a new one
+from the page, and exits if that is zero. All this is predicated, so it never splits a warp.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+from gpulab.passes.guard.clone import EXTRA, TABLE, TABLE_ALLOWANCE, Clone, at
+from gpulab.passes.guard.survey import Survey, is_block_barrier, statements_of
+from gpulab.ptx.guarded import ALLOWANCE, COPIES, COPY_STRIDE
+from gpulab.ptx.reading import Call, is_address, spaces_of
+from gpulab.ptx.tree import Directive, Function, Instruction, Label, Statement, names_in
+
+_INSTRUCTIONS = 16
+"""In one unit of work. With the rest, this bounds a whole allowance to some milliseconds on a full GPU."""
+_GLOBAL_ACCESS, _ATOMIC, _LOOPING_CALL = 16, 256, 1024
+
+
+def back_edges(function: Function) -> dict[int, int]:
+    """From the index of each branch that can go backward, to that of its earliest target."""
+    statements = statements_of(function)
+    labels = {statement.name: index for index, statement in enumerate(statements) if isinstance(statement, Label)}
+    edges = {}
+    for index, statement in enumerate(statements):
+        if isinstance(statement, Instruction) and statement.opcode in ("bra", "brx"):
+            target = labels[names_in(statement.operands[-1:])[0]]
+            if statement.opcode == "brx" and isinstance(listed := statements[target + 1], Directive):
+                target = min(labels[name] for name in listed.tokens[::2])
+            if target < index:
+                edges[index] = target
+    return edges
+
+
+class Work:
+    """Estimates how long code takes."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._functions = {function.name: function for function in survey.functions}
+        self._totals = dict.fromkeys(survey.recursive, ALLOWANCE)
+
+    def of_function(self, name: str) -> int:
+        if name not in self._totals:
+            function = self._functions[name]
+            once = sum(map(self.of_statement, statements_of(function))) // _INSTRUCTIONS + 1
+            loops = back_edges(function) or any(
+                self.of_function(callee) >= ALLOWANCE for callee in self._callees(function)
+            )
+            self._totals[name] = ALLOWANCE if loops else min(once, ALLOWANCE)
+        return self._totals[name]
+
+    def _callees(self, function: Function) -> set[str]:
+        calls = (s for s in statements_of(function) if isinstance(s, Instruction) and s.opcode == "call")
+        return {Call.read(call).target for call in calls} & self._functions.keys()
+
+    def of_statement(self, statement: Statement) -> int:
+        """In instructions."""
+        if not isinstance(statement, Instruction):
+            return 0
+        units = 0
+        if statement.opcode == "call" and (target := Call.read(statement).target) != "__assertfail":
+            units = min(self.of_function(target), _LOOPING_CALL) if target in self._functions else ALLOWANCE
+        elif statement.opcode == "nanosleep" or "try_wait" in statement.modifiers:
+            units = ALLOWANCE
+        elif any(map(is_address, statement.operands)):
+            far = "global" in (spaces_of(statement) or ["global"])
+            units = (_ATOMIC if statement.opcode in ("atom", "red") else _GLOBAL_ACCESS) // (1 if far else 16)
+        return 1 + units * _INSTRUCTIONS
+
+
+def _flag(clone: Clone) -> str:
+    copy = clone.fixed("and.b32", clone.fixed("mov.u32", "%smid"), COPIES - 1)
+    return clone.fixed("mad.wide.u32", copy, COPY_STRIDE, clone.page())
+
+
+def _renew(clone: Clone, allowance: str, when: str | None) -> None:
+    clone.emit("ld.volatile.global.u32", allowance, at(_flag(clone)), when=when)
+    clone.emit("exit", when=clone.make("setp.eq.s32", allowance, 0))
+
+
+def _spend(clone: Clone, allowance: str, units: int) -> None:
+    if units:
+        clone.emit("sub.s32", allowance, allowance, units)
+    _renew(clone, allowance, clone.make("setp.le.s32", allowance, 0))
+
+
+def poll_stop(clone: Clone, work: Work, after_barriers: bool) -> None:
+    """With `after_barriers`, no thread goes on to use a pointer that a thread which has left should have written."""
+    with clone.into(clone.opening):
+        if clone.is_entry:
+            _spend(clone, allowance := clone.make("ld.param.u32", at(EXTRA, 8)), 0)
+        elif clone.function.name in clone.kernel.survey.recursive:
+            _spend(clone, allowance := clone.make("ld.local.u32", at(TABLE, TABLE_ALLOWANCE)), _GLOBAL_ACCESS)
+            clone.emit("st.local.u32", at(TABLE, TABLE_ALLOWANCE), allowance)
+        else:
+            allowance = clone.make("mov.u32", ALLOWANCE)
+    if edges := back_edges(clone.function):
+        done = list(itertools.accumulate(map(work.of_statement, clone.statements)))
+        for index, target in edges.items():
+            with clone.ahead_of(index):
+                _spend(clone, allowance, min((done[index] - done[target]) // _INSTRUCTIONS + 1, ALLOWANCE))
+    for index, statement in enumerate(clone.statements):
+        if isinstance(statement, Instruction) and after_barriers and is_block_barrier(statement):
+            with clone.into(clone.instead.setdefault(index, [statement])):
+                _renew(clone, allowance, None)
+        elif isinstance(statement, Instruction) and statement.opcode in ("ldmatrix", "stmatrix"):
+            # The lanes that have left would still give addresses.
+            with clone.ahead_of(index):
+                present = clone.make("mov.b32", -1)
+                clone.emit("vote.sync.ballot.b32", present, 1, -1, when=statement.guard, negated=statement.negated)
+                _renew(clone, allowance, clone.make("setp.ne.b32", present, -1))

@@ -1,0 +1,216 @@
+"""How a guarded thread reports a fault, and the faults that are not accesses: `assert`, `trap` and bad jumps.
+
+A real trap would lose the context. A thread writes to the page, stops the launch, and then exits. Where an exit could
+strand other threads, it carries on past the fault.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from gpulab.passes.guard.clone import CALLER, MARK, TABLE, Clone, Value, as_operand
+from gpulab.ptx import guarded
+from gpulab.ptx.guarded import STACK, Site
+from gpulab.ptx.parser import parse
+from gpulab.ptx.reading import Call, spelling, split_sum
+from gpulab.ptx.tree import Directive, Function, Instruction, Label, Name, Number, Statement, Variable
+
+_RECORD = f"record{MARK}"
+# The first fault fixes the site, since later ones may only be its consequences. There, the lowest thread wins.
+_RECORDER = f"""
+.func {_RECORD}(.reg .b64 %page, .reg .b32 %site, .reg .b32 %line, .reg .b64 %address, .reg .b64 %start) {{
+    .reg .b32 %a, %b, %c;
+    .reg .b64 %thread, %wide, %at;
+    .reg .pred %p;
+    mov.u32 %a, %smid; and.b32 %a, %a, {guarded.COPIES - 1}; mad.wide.u32 %at, %a, {guarded.COPY_STRIDE}, %page;
+    st.volatile.global.u32 [%at], 0;
+    ld.volatile.global.u32 %a, [%page+{guarded.SITE}];
+    setp.eq.u32 %p, %a, 0;
+    @%p atom.global.cas.b32 %a, [%page+{guarded.SITE}], 0, %site;
+    setp.ne.u32 %p, %a, 0;
+    @%p bra later;
+    ld.global.u64 %at, [%page+{guarded.ALARM}];
+    st.volatile.global.u32 [%at], 1;
+spread:
+    .pragma "nounroll";
+    cvt.u64.u32 %at, %a; add.u64 %at, %at, %page;
+    st.volatile.global.u32 [%at], 0;
+    add.u32 %a, %a, {guarded.COPY_STRIDE};
+    setp.lt.u32 %p, %a, {guarded.SITE};
+    @%p bra spread;
+    mov.u32 %a, %site;
+later:
+    setp.ne.u32 %p, %a, %site;
+    @%p ret;
+    mov.u32 %a, %ctaid.z; mov.u32 %b, %nctaid.y; mov.u32 %c, %ctaid.y; mad.lo.u32 %a, %a, %b, %c;
+    mov.u32 %b, %nctaid.x; mov.u32 %c, %ctaid.x; cvt.u64.u32 %wide, %c; mad.wide.u32 %wide, %a, %b, %wide;
+    mov.u32 %a, %tid.z; mov.u32 %b, %ntid.y; mov.u32 %c, %tid.y; mad.lo.u32 %a, %a, %b, %c;
+    mov.u32 %b, %ntid.x; mov.u32 %c, %tid.x; mad.lo.u32 %a, %a, %b, %c;
+    cvt.u64.u32 %thread, %a; mad.lo.u64 %thread, %wide, {1 << guarded.THREAD_BITS}, %thread;
+    not.b64 %wide, %thread;
+    ld.volatile.global.u64 %at, [%page+{guarded.LOWEST}];
+    setp.lt.u64 %p, %at, %wide;
+    @%p atom.global.max.u64 %at, [%page+{guarded.LOWEST}], %wide;
+    setp.ge.u64 %p, %at, %wide;
+    @%p ret;
+    atom.global.add.u32 %a, [%page+{guarded.COUNT}], 1;
+    setp.ge.u32 %p, %a, {guarded.MOST_REPORTS};
+    @%p ret;
+    mad.wide.u32 %at, %a, {guarded.REPORT.size}, %page;
+    cvt.u64.u32 %wide, %line;
+    st.global.v2.u64 [%at+{guarded.REPORTS}], {{%thread, %address}};
+    st.global.v2.u64 [%at+{guarded.REPORTS + 16}], {{%start, %wide}};
+}}
+"""
+
+
+@functools.cache
+def recorder() -> Function:
+    return parse(_RECORDER).functions[0]
+
+
+class Reporter:
+    def __init__(self, clone: Clone) -> None:
+        self.clone = clone
+        self._ending: tuple[str, list[str]] | None = None
+
+    def _record(self, values: list[str]) -> None:
+        site, address, start = values
+        line = self.clone.fixed("mov.u32", 0) if self.clone.is_entry else CALLER
+        arguments = [Name(name) for name in (self.clone.page(), site, line, address, start)]
+        self.clone.emit("call", *Call((), _RECORD, arguments).operands())
+
+    def report(self, site: Value, address: Value = 0, start: Value = 0, resume: str | None = None) -> None:
+        """Emit the report. The thread then goes on at `resume`, or exits."""
+        clone, kinds = self.clone, ("b32", "b64", "b64")
+        first = not (resume or self._ending)
+        if first:
+            self._ending = clone.label(), list(map(clone.register, kinds))
+        label, registers = (resume, list(map(clone.register, kinds))) if resume else self._ending or ("", [])
+        for kind, register, value in zip(kinds, registers, (site, address, start), strict=True):
+            narrow = kind == "b64" and isinstance(value, str) and clone.bits(value) == 32
+            clone.emit("cvt.u64.u32" if narrow else f"mov.{kind}", register, value)
+        if resume:
+            self._record(registers)
+        clone.emit("bra", label)
+
+    def aside(self, site: Site, address: Value = 0, resume: str | None = None) -> str:
+        """A label from which this fault is reported."""
+        with self.clone.into(self.clone.cold):
+            self.clone.place(label := self.clone.label())
+            self.report(self.clone.kernel.site(site), address, resume=resume)
+        return label
+
+    def finish(self) -> None:
+        if self._ending:
+            with self.clone.into(self.clone.cold):
+                self.clone.place(self._ending[0])
+                self._record(self._ending[1])
+                self.clone.emit("exit")
+
+
+def redirect_calls(clone: Clone, reporter: Reporter) -> None:
+    """Send calls to the guarded copies, and whatever would trap to the reporter."""
+    for index, instruction in enumerate(clone.statements):
+        if not isinstance(instruction, Instruction):
+            continue
+        if instruction.opcode == "call":
+            call = Call.read(instruction)
+            if call.target in clone.kernel.survey.callees:
+                line = clone.fixed("mov.u32", instruction.line) if instruction.line or clone.is_entry else CALLER
+                arguments = [*call.arguments, Name(clone.table()), Name(line)]
+                operands = Call(call.results, call.target + clone.kernel.suffix, arguments).operands()
+                clone.instead[index] = [replace(instruction, operands=operands)]
+            elif call.target == "__assertfail":
+                _divert(clone, reporter, index, instruction, "assert", _take_condition(clone, index, call))
+        elif instruction.opcode == "trap":
+            pointer = instruction.operands[0] if instruction.operands else 0
+            _divert(clone, reporter, index, instruction, "call" if pointer else "trap", pointer)
+        elif instruction.opcode == "brx":
+            _check_branch(clone, reporter, index, instruction)
+
+
+def _divert(clone: Clone, reporter: Reporter, index: int, instruction: Instruction, kind: str, address: Value) -> None:
+    clone.instead[index] = []
+    onward = clone.label()
+    resume = (
+        None
+        if clone.kernel.survey.may_exit
+        else onward
+        if instruction.guard or kind == "call"
+        else _other_way(clone, index)
+    )
+    label = reporter.aside(Site(kind, instruction.line, spelling(instruction)), address, resume)
+    with clone.into(clone.instead[index]):
+        clone.emit("bra", label, when=instruction.guard, negated=instruction.negated)
+        clone.place(onward)
+
+
+def _other_way(clone: Clone, index: int) -> str | None:
+    """Where the thread would have gone if the test before a `trap` or a failed `assert` had passed."""
+    for statement in reversed(clone.statements[:index]):
+        if isinstance(statement, Instruction) and statement.opcode == "bra":
+            target = statement.operands[0]
+            return target.text if statement.guard and isinstance(target, Name) else None
+        if isinstance(statement, Label):
+            for at, jump in enumerate(clone.statements):
+                if _jumps_to(jump, statement.name) and at not in clone.instead:
+                    clone.instead[at] = [jump, Label(label := clone.label())]
+                    return label
+    if clone.is_entry:
+        return None
+    clone.cold += [Label(label := clone.label()), Instruction("ret")]  # A debug build's wrapper.
+    return label
+
+
+def _jumps_to(statement: Statement, label: str) -> bool:
+    is_branch = isinstance(statement, Instruction) and statement.opcode == "bra"
+    return (
+        is_branch
+        and isinstance(statement, Instruction)
+        and bool(statement.guard)
+        and statement.operands == (Name(label),)
+    )
+
+
+def _take_condition(clone: Clone, index: int, call: Call) -> Value:
+    """The address of a failed assertion's text. The stores of the call's parameters are dropped."""
+    names = [argument.text for argument in call.arguments if isinstance(argument, Name)]
+    condition: Value = call.arguments[0]
+    for at in reversed(range(index)):
+        statement = clone.statements[at]
+        if isinstance(statement, Instruction) and statement.opcode == "call":
+            break
+        if isinstance(statement, Instruction) and statement.opcode == "st":
+            if (name := (split_sum(statement.operands[0]) or [None])[0]) in names:
+                clone.instead[at] = []
+                if name == names[0]:
+                    with clone.into(clone.instead[at]):
+                        condition = clone.make("mov.b64", statement.operands[1])
+    return condition
+
+
+def _check_branch(clone: Clone, reporter: Reporter, index: int, instruction: Instruction) -> None:
+    choice, targets = instruction.operands
+    listed = clone.statements[clone.statements.index(Label(getattr(targets, "text", ""))) + 1]
+    assert isinstance(listed, Directive)
+    count = len(listed.tokens[::2])
+    with clone.ahead_of(index):
+        chosen = clone.make("mov.u32", choice)
+        if instruction.guard:
+            clone.emit("mov.u32", chosen, 0, when=instruction.guard, negated=not instruction.negated)
+        beyond = clone.make("setp.ge.u32", chosen, count)
+        resume = None if clone.kernel.survey.may_exit else listed.tokens[0]
+        site = Site("branch", instruction.line, spelling(instruction), targets=count)
+        clone.emit("bra", reporter.aside(site, chosen, resume), when=beyond)
+
+
+def check_stack(clone: Clone, reporter: Reporter) -> None:
+    """The stack grows down from the kernel's frame, which holds the table."""
+    first = next((s for s in clone.statements if isinstance(s, Instruction) and s.line), Instruction("call"))
+    clone.prologue.insert(0, probe := Variable("local", f"probe{MARK}", (".b32",), (Number("1"),)))
+    with clone.into(clone.opening):
+        depth = clone.make("sub.s64", TABLE, clone.make("mov.u64", as_operand(probe.name)))
+        deep = clone.make("setp.gt.s64", depth, clone.bounds(STACK, "global")[1])
+        clone.emit("bra", reporter.aside(Site("stack", first.line, "call"), depth), when=deep)

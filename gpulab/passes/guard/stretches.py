@@ -1,0 +1,95 @@
+"""Addresses that can be computed early.
+
+A branch between two loads keeps ptxas from issuing them together. So the accesses in a stretch of straight code are all
+checked at its start, on copies of the arithmetic that leads to them. ptxas merges the copies with the originals.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpulab.passes.guard.clone import Clone
+from gpulab.ptx.reading import constant, is_address, split_sum
+from gpulab.ptx.tree import Expression, Instruction, Name, Operand, names_in
+
+_PURE = frozenset(
+    {"mov", "add", "sub", "mul", "mad", "shl", "shr", "and", "or", "xor", "not", "neg", "min", "max"}
+    | {"cvt", "cvta", "selp", "setp", "bfe", "bfi"}
+)
+_IMPURE_MODIFIERS = frozenset({"cc", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64"})
+_STEADY = ("%tid", "%ntid", "%ctaid", "%nctaid", "%laneid")
+_DEEPEST = 48
+
+
+class _Definition:
+    """An instruction in the stretch, with the definitions that it saw."""
+
+    def __init__(self, instruction: Instruction, inputs: dict[str, _Definition] | None) -> None:
+        self.instruction = instruction
+        self.inputs = inputs or {}
+        self.depth: int = _DEEPEST if inputs is None else 1 + max((seen.depth for seen in inputs.values()), default=0)
+        self.copy: str | None = None
+
+
+class Stretch:
+    """Starts at the statement with index `start`."""
+
+    def __init__(self, clone: Clone, start: int) -> None:
+        self.clone, self.start = clone, start
+        self.sums: dict[str, tuple[Operand, ...]] = {}
+        """For each copied addition, its terms."""
+        self._latest: dict[str, _Definition] = {}
+
+    def follow(self, instruction: Instruction) -> None:
+        if instruction.operands and not is_address(instruction.operands[0]):
+            read = names_in(instruction.operands[1:])
+            inputs = {name: self._latest[name] for name in read if name in self._latest}
+            definition = _Definition(instruction, inputs if self._is_pure(instruction, read) else None)
+            self._latest.update(dict.fromkeys(names_in(instruction.operands[:1]), definition))
+
+    def _is_pure(self, instruction: Instruction, read: list[str]) -> bool:
+        clone, (target, *sources) = self.clone, instruction.operands
+        if instruction.guard or not isinstance(target, Name) or "." in target.text:
+            return False
+        if instruction.opcode == "ld":
+            parameters = {parameter.name for parameter in clone.function.parameters}
+            return "param" in instruction.modifiers and clone.is_entry and set(read) <= parameters
+        simple = all(isinstance(o, Name) or split_sum(o) for o in sources)
+        steady = all(name[0] != "%" or name in _STEADY or clone.declared.find(name) for name in read)
+        return instruction.opcode in _PURE and simple and steady and _IMPURE_MODIFIERS.isdisjoint(instruction.modifiers)
+
+    def knows(self, names: list[str]) -> bool:
+        """Whether these registers' present values can be had at the start."""
+        return all(name not in self._latest or self._latest[name].depth < _DEEPEST for name in names)
+
+    def value(self, name: str) -> str:
+        return self._copy(self._latest[name]) if name in self._latest else name
+
+    def address(self, name: str) -> tuple[str, int]:
+        """The same, with added constants kept apart."""
+        definition, offset = self._latest.get(name), 0
+        while definition and definition.instruction.opcode == "add":
+            _, first, second = definition.instruction.operands
+            if (added := constant(second)) is None or not isinstance(first, Name) or "." in first.text:
+                break
+            name, offset, definition = first.text, offset + added, definition.inputs.get(first.text)
+        return self._copy(definition) if definition else name, offset
+
+    def _copy(self, definition: _Definition) -> str:
+        if definition.copy is None:
+            target, *sources = definition.instruction.operands
+            copies = {name: self._copy(seen) for name, seen in definition.inputs.items()}
+            operands = tuple(_substitute(source, copies) for source in sources)
+            bits = self.clone.bits(names_in([target])[0])
+            definition.copy = self.clone.register(f"b{bits}" if bits else "pred")
+            with self.clone.ahead_of(self.start):
+                self.clone.add(replace(definition.instruction, operands=(Name(definition.copy), *operands)))
+            if definition.instruction.opcode == "add":
+                self.sums[definition.copy] = operands
+        return definition.copy
+
+
+def _substitute(operand: Operand, copies: dict[str, str]) -> Operand:
+    if isinstance(operand, Expression):
+        return Expression(tuple(part if isinstance(part, str) else _substitute(part, copies) for part in operand.parts))
+    return Name(copies.get(operand.text, operand.text)) if isinstance(operand, Name) else operand

@@ -1,0 +1,73 @@
+"""A back end that runs the guarded copies on the simulator, so that the guards are tested with no GPU.
+
+The simulator's own checks are the oracle: a fault that gets past the guards fails the test.
+"""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from gpulab.backends import guards
+from gpulab.backends.sim.device import SimulatedQueue, Simulator
+from gpulab.backends.sim.image import SimulatedImage
+from gpulab.errors import KernelFault
+from gpulab.ptx.guarded import ANYWHERE, PAGE_BYTES, SITE, STACK
+from gpulab.ptx.parser import parse
+from gpulab.ptx.tree import Tree
+from gpulab.sim import heap
+from gpulab.sim.job import Watch
+
+
+class GuardedSimulator(Simulator):
+    needs_guards = True
+    stopped = False
+    """Launch as if Stop had already been pressed."""
+
+    def load(self, program, needs=()):
+        self.check_runs(program)
+        both = Tree(program.tree.items + parse(program.guard_text).items)
+        image = SimulatedImage(program._replace(tree=both), needs)
+        image.program = program
+        return image
+
+    @contextlib.contextmanager
+    def queue(self, stream=None, arrays=()):
+        with super().queue(stream, arrays):
+            yield GuardedQueue(self.stopped)
+
+
+class GuardedQueue(SimulatedQueue):
+    def __init__(self, stopped):
+        super().__init__()
+        self.stopped = stopped
+
+    def launch(self, function, shape, call, wait):
+        if not call.checked:
+            return super().launch(function, shape, call, wait)
+        program = function.image.program
+        guarded, page, alarm = program.guards[function.symbol], heap.Allocation(PAGE_BYTES), heap.Allocation(4)
+        page.data[:] = np.frombuffer(guards.blank_page(alarm.address), np.uint8)
+        if self.stopped:
+            page.data[:SITE] = 0
+        added = page.address.to_bytes(8, "little") + guards.pack(guarded, shape, call, lambda o: find(call, o))[8:]
+        copy = function.image.function(guarded.symbol, function.name)
+        try:
+            copy.run(copy.prepare(shape, call._replace(parameters=[*call.parameters, added]), Watch.NOTHING))
+        except KernelFault as fault:
+            pytest.fail(f"The guards let this through: {fault}")
+        if alarm.data.any():
+            failed = guards.Failed(function.name, program.listing, guarded, shape, call, added, read_text)
+            raise failed.explain(guards.read_report(guarded, page.data.tobytes()))
+
+
+def find(call, origin):
+    if origin in (ANYWHERE, STACK):  # The simulator's frames are not on a stack, so that one has no limit.
+        return 1 << 32, (1 << 62) - (1 << 32)
+    found = heap.allocation_at(guards.pointer_value(call, origin))
+    return (found.address, found.size) if found else (0, 0)
+
+
+def read_text(address):
+    found = heap.allocation_at(address)
+    return found.data[address - found.address :].tobytes().partition(b"\0")[0].decode()
