@@ -7,6 +7,9 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+import gpulab
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -68,6 +71,12 @@ __global__ void slow_fill(float* x, float value, int milliseconds) {
 
 def vectors(n=1000):
     return np.arange(n, dtype=np.float32), np.ones(n, dtype=np.float32)
+
+
+def fault_of(launch, *arguments):
+    with pytest.raises(gpulab.KernelFault) as caught:
+        launch(*arguments)
+    return caught.value
 
 
 def environment(**extra):

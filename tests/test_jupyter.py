@@ -11,6 +11,16 @@ nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbfor
 pytestmark = pytest.mark.nvrtc
 
 
+SPIN = """__global__ void spin(volatile int* x) {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    printf("started\\n");
+    x[1] = 7;
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (x[0] == 0 && now - start < 8000000000);
+}"""
+
+
 def execute(notebook, folder, **settings):
     client = nbclient.NotebookClient(notebook, timeout=120, resources={"metadata": {"path": str(folder)}}, **settings)
     client.execute(env=environment(IPYTHONDIR=str(folder)))
@@ -58,7 +68,7 @@ def test_a_race_is_reported_in_its_cell_each_time_and_a_fault_is_a_short_error(s
     assert all("[race]" in findings.data[view] for view in ("text/plain", "text/html"))
 
 
-def test_stop_ends_an_endless_kernel_and_the_notebook_goes_on(sim, tmp_path):
+def test_stop_ends_an_endless_kernel_and_the_notebook_goes_on(backend, tmp_path):
     from jupyter_client.manager import start_new_kernel
 
     manager, client = start_new_kernel(env=environment(IPYTHONDIR=str(tmp_path)), cwd=str(tmp_path))
@@ -71,16 +81,16 @@ def test_stop_ends_an_endless_kernel_and_the_notebook_goes_on(sim, tmp_path):
     def stop_once_running(message):
         messages.append(message["content"])
         if "launching" in message["content"].get("text", ""):
-            time.sleep(1)
+            time.sleep(2.5)
             manager.interrupt_kernel()
 
     try:
         run("%load_ext gpulab\nimport numpy as np\nx = np.zeros(2, 'i')")
-        source = '__global__ void spin(volatile int* x) { printf("started\\n"); x[1] = 7; while (x[0] == 0) x[1]++; }'
-        assert run(f"%%cuda --run spin[1, 1](np.ones(2, 'i'))\n{source}")["status"] == "ok"
+        assert run(f"%%cuda --run spin[1, 1](np.ones(2, 'i'))\n{SPIN}")["status"] == "ok"
         stopped = run("print('launching', flush=True); spin[1, 1](x)", output_hook=stop_once_running)
         assert stopped["ename"] == "KeyboardInterrupt" and not any("gpulab/sim" in row for row in stopped["traceback"])
-        assert "started" in "".join(message.get("text", "") for message in messages)
+        shown = "".join(message.get("text", "") for message in messages)
+        assert "started" in shown and "spin has been running for 2 s" in shown and "cannot" not in stopped["evalue"]
         assert run("assert not x.any(); x[0] = 1; spin[1, 1](x); assert x[1] == 7")["status"] == "ok"
     finally:
         client.stop_channels()

@@ -348,7 +348,10 @@ def test_a_lost_context_is_explained_once_and_the_rest_keeps_working(cupy, check
         import gpulab, numpy as np
         source = "__global__ void wild(float* x, float* y) {{ *y = 2; *x = 1; }}"
         wild, y = gpulab.compile_cuda(source)["wild"], np.zeros(1, "f")
-        for arguments in [(None, y if {check} else None), (y, y), (y, y), (y, y)]:
+        x = gpulab.to_device(y)
+        wild[1, 1](x, x)
+        wild[1, 1](None, x, check=False)
+        for arguments in [(x, x), (y, y), (y, y)]:
             try:
                 wild[1, 1](*arguments, check={check})
             except gpulab.BackendError as error:
@@ -356,7 +359,7 @@ def test_a_lost_context_is_explained_once_and_the_rest_keeps_working(cupy, check
         print(y, gpulab.compile_cuda(source + " ")["wild"].signature, len(gpulab.modules()))
     """)
     assert "illegal address" in output and "launched was wild" in output
-    assert output.count("Restart") == 1
+    assert output.count("Restart") == output.count("To find the fault") == 1
     assert "lost earlier" in output
     assert "[0.] wild(float* x, float* y)" in output
 

@@ -81,7 +81,7 @@ FAULTY = {
     "a tensor-core fragment": Faulty("using namespace nvcuda::wmma; fragment<accumulator, 16, 16, 16, float> c; fill_fragment(c, 1); if (i < 32)\nstore_matrix_sync(y, c, n - 24, mem_row_major); //!", OUT, "y", 40, None, "#include <mma.h>"),
     "before a barrier": Faulty("for (int k = 0; k < 3; k++) { if (k == 1)\ny[i] = k; //!\n__syncthreads(); }", OUT, "y", 40, 40, block=64),
     "before a counted barrier": Faulty("y[i] = 1; //!" + COUNTED, OUT, "y", 40, 40, block=64),
-    "while holding a lock": Faulty("if (i % 32) return; while (atomicCAS(counts, 0, 1)) {} if (!i)\ny[n] = 1; //!\n__threadfence(); atomicExch(counts, 0);", OUT, "y", 40),
+    "while holding a lock": Faulty("if (i % 32) return; auto start = clock64(); while (atomicCAS(counts, 0, 1) && clock64() - start < 1ll << 32) {} if (!i)\ny[n] = 1; //!\n__threadfence(); atomicExch(counts, 0);", OUT, "y", 40),
     "before a shuffle": Faulty("float v = x[i]; //!\nv += __shfl_xor_sync(~0u, v, 16); if (i < n) y[i] = v;", OUT, "x", 40, 40),
     "a misaligned vector": Faulty("if (i < 32)\n__stcg((float2*)(y + 1), {1, 2}); //!", "misaligned", "y", 1),
     "a misaligned word": Faulty("if (i == 33)\n*(float*)((char*)y + n + 2) = 1; //!", "misaligned", "y", 10, 33),

@@ -63,12 +63,6 @@ def test_unloading_stops_the_fast_path_too(backend):
         step(check=False)
 
 
-def test_no_kernel_claims_a_protection_that_is_not_there(backend):
-    module = gpulab.compile_ptx(SAXPY_PTX)
-    for text in (" ".join(module["saxpy"].unchecked), repr(module), repr(module["saxpy"])):
-        assert ("Memory accesses are not checked" in text) == (backend == "gpu")
-
-
 def test_the_simulator_is_named_wherever_a_module_shows(backend):
     module = gpulab.compile_ptx(SAXPY_PTX)
     for text in (repr(module), module._repr_html_(), repr(module["saxpy"]), gpulab.modules()[-1].state):

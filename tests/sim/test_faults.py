@@ -7,6 +7,7 @@ import gpulab
 from gpulab.ptx.parser import parse
 from gpulab.sim.image import Image
 from gpulab.sim.job import Listing
+from tests.support import fault_of
 
 pytestmark = pytest.mark.usefixtures("sim")
 
@@ -39,12 +40,6 @@ FAULTS = {
     "a barrier that counts too many": ('asm volatile("bar.sync 1, 64;"); //!', "deadlock", None, None, 0, 0),
     "a shuffle that lanes skip": ("float v = *x; if (threadIdx.x < 16)\nv = __shfl_sync(~0u, v + i, 0); //!\n__syncthreads(); *y = v;", "deadlock", None, None, 0, 0),
 }  # fmt: skip
-
-
-def fault_of(launch, *arguments):
-    with pytest.raises(gpulab.KernelFault) as caught:
-        launch(*arguments)
-    return caught.value
 
 
 @pytest.mark.nvrtc
