@@ -51,6 +51,8 @@ class Launch:
         self.watches = job.watch is Watch.EVERYTHING or (job.watch is Watch.SHARED_RACES and uses_shared)
         self.events: list[Place] = []
         """Every watched access so far. Its length is the time."""
+        self.guesses: set[Place] = set()
+        """The reads that a compare-and-swap has followed. It checks their value, so they may race with atomics."""
         self.published: NDArray[np.int32] | None = None
         """For each thread, the time before which a fence has made its accesses visible to other blocks."""
         self.geometry: dict[tuple[str, int], NDArray[np.generic]] = {}

@@ -128,6 +128,10 @@ class Shadow:
         for kind in _CONFLICTS[touch.kind]:
             for array in self.stamps[kind] if self.latest[kind] >= settled else ():
                 stamps = gather(array, cells)
+                if kind is Kind.READ and ".cas" in batch.launch.events[touch.time].spelling:
+                    times = np.unique(stamps >> _THREAD_BITS)
+                    batch.launch.guesses.update(batch.launch.events[time - 1] for time in times[times > settled])
+                    continue
                 lanes = self._unordered(batch, touch, stamps, kind, settled)
                 if kind is Kind.WRITE and changed is not None:
                     lanes = lanes[np.broadcast_to(changed, cells.shape)[lanes]]
@@ -182,6 +186,8 @@ class Shadow:
         same_warp = (others // size == threads // size) & (others % size >> 5 == threads % size >> 5)
         for time in np.unique(times).tolist():
             earlier = launch.events[time]
+            if Kind.STRONG_WRITE in (kind, touch.kind) and not launch.guesses.isdisjoint((earlier, place)):
+                continue
             racing = (times == time) & ~(same_warp & (place.volatile and earlier.volatile))
             lines = frozenset({earlier.line, place.line})
             if racing.any() and launch.is_news("race", region.space, region.name, lines):

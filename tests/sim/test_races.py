@@ -18,6 +18,7 @@ SHARED_RACES = {
     "different values in one store": "s[t / 2] = t; //!\n__syncthreads(); out[i] = s[t / 2];",
     "a sum without an atomic": "s[t] = 0; __syncthreads();\ns[0] += t; //!\n__syncthreads(); out[i] = s[t];",
     "a read of a counter too early": "s[t] = 0; __syncthreads();\nout[i] = atomicAdd(s, 1); //!\nif (t == 63) out[i] += s[0]; //!",
+    "a read of a swapped value too early": "s[t] = 0; __syncthreads();\nint old = s[0], was;\ndo { was = old; old = atomicCAS(s, was, was + t); } while (old != was); //!\nif (t == 63) out[i] = s[0]; //!",
     "a warp barrier between warps": "s[t] = i; //!\n__syncwarp();\nout[i] = s[t ^ 32]; //!",
     "a barrier for each half of a warp": "s[t] = i; //!\n__syncwarp(t & 16 ? 0xffff0000 : 0xffff);\nout[i] = s[t ^ 16]; //!",
     "a named barrier for each warp": 's[t] = i; //!\nasm volatile("bar.sync %0, 32;" :: "r"(1 + t / 32) : "memory");\nout[i] = s[t ^ 32]; //!',
@@ -47,6 +48,8 @@ CLEAN = {
     "neighbouring bytes": "((volatile char*)s)[t] = i; ((char*)out)[i] = ((volatile char*)s)[t];",
     "the same value from everyone": "v[0] = 1; out[0] = 1; __syncthreads(); out[1 + i] = s[0];",
     "atomics": "if (!t) s[0] = 0; __syncthreads(); atomicAdd(s, 1); __syncthreads(); atomicAdd(out, s[0]);",
+    "a compare-and-swap loop": "s[t] = 0; __syncthreads(); int old = s[0], was; do { was = old; old = atomicCAS(s, was, was + t); } while (old != was);",
+    "a compare-and-swap that some skip": "for (int old = *out, mine = i % 7, was = -1; old < mine && old != was;) old = atomicCAS(out, was = old, mine);",
     "an early return": "if (t == 0) s[0] = 1; if (t >= 40) return; s[1 + t] = i; __syncthreads(); out[i] = s[40 - t];",
     "a barrier in only one block": "if (blockIdx.x) { s[t] = i; __syncthreads(); out[i] = s[63 - t]; } else out[i] = 0;",
     "a producer and a consumer": 'if (t < 32) { s[t] = i; asm volatile("bar.arrive 1, 64;" ::: "memory"); } else { asm volatile("bar.sync 1, 64;" ::: "memory"); out[i] = s[t - 32]; }',
@@ -119,3 +122,12 @@ def test_an_unchecked_launch_does_not_look_for_races(sim):
 def test_a_global_race_is_found_between_the_first_block_and_the_last(sim):
     source = "__global__ void k(int* x) {\nif (!blockIdx.x && !threadIdx.x) x[0] = 1;\nif (blockIdx.x == 299) x[1] = x[0];\n}"
     assert found(gpulab.compile_cuda(source)["k"][300, 256], np.zeros(2, np.int32)) == [("race", {2, 3})]
+
+
+def test_a_compare_and_swap_loop_is_clean_between_the_first_block_and_the_last(sim):
+    source = """__global__ void k(int* x) {
+        if (threadIdx.x || blockIdx.x % 299) return;
+        int old = *x, was;
+        do { was = old; old = atomicCAS(x, was, was + 1); } while (old != was);
+    }"""
+    assert found(gpulab.compile_cuda(source)["k"][300, 256], np.zeros(1, np.int32)) == []
