@@ -19,6 +19,8 @@ from gpulab.text import quote_line
 if TYPE_CHECKING:
     from gpulab.sim.image import Image
 
+_CLUSTER_RANKS = {"%cluster_ctarank", "%cluster_nctarank"}
+
 
 def decode(image: Image, function: Function) -> Routine:
     decoder = Decoder(image, function)
@@ -29,6 +31,13 @@ def decode(image: Image, function: Function) -> Routine:
     except UnsupportedError as error:
         raise UnsupportedError(decoder.explain(str(error)), decoder.line) from None
     return decoder.routine
+
+
+def _serves_any_group(instruction: Instruction) -> bool:
+    """A `cooperative_groups::thread_group` has a branch with these, which only a cluster takes."""
+    if instruction.opcode == "barrier":
+        return "cluster" in instruction.modifiers
+    return instruction.opcode == "mov" and not _CLUSTER_RANKS.isdisjoint(names_in(instruction.operands))
 
 
 class Decoder:
@@ -127,7 +136,10 @@ class Decoder:
 
     def instruction(self, instruction: Instruction) -> None:
         site = Site(self, instruction)
-        build_step(site)
+        if self.image.listing.compiled and _serves_any_group(instruction):
+            self.refuse_if_reached(site)
+        else:
+            build_step(site)
         after = None
         if instruction.guard and not site.guard_applied:
             skip = Site(self, instruction)
@@ -137,6 +149,15 @@ class Decoder:
         if after:
             self.block.successors.append(after)
             self.block = after
+
+    def refuse_if_reached(self, site: Site) -> None:
+        line = self.line
+        message = self.explain("The simulator has no clusters, and this kernel uses its cluster. Run it on a GPU.")
+
+        def leave(group: Group, block: Block) -> None:
+            raise UnsupportedError(message, line)
+
+        site.step.leave, site.step.falls_through = leave, False
 
     def append(self, step: Step) -> None:
         block = self.block

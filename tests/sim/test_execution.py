@@ -239,3 +239,24 @@ class TestCuda:
         kernel[1, 1](np.ones(2, np.float32), out)
         assert out[0] == 1
         assert np.isnan(out[1])
+
+
+ANY_GROUP = """#include <cooperative_groups.h>
+namespace cg = cooperative_groups;
+__device__ __noinline__ int place(cg::thread_group group) { group.sync(); return group.thread_rank() + group.size(); }
+__global__ void k(int* out, bool cluster) {
+    auto block = cg::this_thread_block();
+    out[threadIdx.x] = place(block) + 1000 * place(cg::tiled_partition(block, 8));
+    if (cluster) cg::this_cluster().sync();
+}"""
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("options", ["", "-G"])
+def test_a_group_of_any_kind_runs_unless_it_is_a_cluster(sim, options):
+    launch, t, out = cuda(ANY_GROUP, options)[1, 64], np.arange(64), np.zeros(64, np.int32)
+    with pytest.raises(gpulab.UnsupportedError, match="no clusters"):
+        launch(out, True)
+    assert not out.any()
+    launch(out, False)
+    assert (out == t + 64 + 1000 * (t % 8 + 8)).all()
