@@ -13,6 +13,7 @@ from gpulab.sim.bindings import Binding, KernelParameter, Local, Register, Symbo
 from gpulab.sim.constants import encode, evaluate
 from gpulab.sim.forms import Form
 from gpulab.sim.groups import Group
+from gpulab.sim.heap import allocation_at
 from gpulab.sim.operation import DTYPES, Lanes
 from gpulab.sim.regions import GENERIC_BASES, VARIABLE_BITS, Access, Kind, window_address
 from gpulab.sim.routine import Block, Place, Reader, Step, Writer
@@ -125,6 +126,7 @@ class Site:
             return lambda group: ~inner(group)
         if isinstance(operand, Name) and not found and (special := specials.find(operand.text)):
             return _resized(special, dtype)
+        operand = self._element(operand) or operand
         base, offset, _ = self._split(operand, generic=False)
         if base:
             return _resized(lambda group: _widened(base(group)) + offset, dtype)
@@ -157,6 +159,8 @@ class Site:
 
     def _split(self, operand: Operand, generic: bool) -> tuple[Reader | None, int, int | None]:
         """`a+4` as the reader of a base that is not a constant, an offset, and the base's register."""
+        if subscript := _subscript(operand):
+            return self._indexed(*subscript, generic), 0, None
         first = operand.parts[0] if isinstance(operand, Expression) else operand
         found = None if isinstance(first, str) else self.find(first)
         if not isinstance(found, Register | Local | KernelParameter):
@@ -170,6 +174,41 @@ class Site:
             raise ValueError(f"{getattr(first, 'text', '')} cannot be used as a number or an address here")
         self.step.reads.add(slot := found.slot)
         return lambda group: group[slot], offset, slot
+
+    def _element_size(self, array: Name) -> int:
+        found = self.find(array)
+        if isinstance(found, Local | KernelParameter):
+            return layout(found.variable)[2]
+        if isinstance(found, Symbol) and found.space != "code":
+            allocation = allocation_at(found.generic)
+            return allocation.itemsize if allocation else found.described[1]
+        if isinstance(found, Register) and found.is_parameter:
+            raise UnsupportedError(f"The simulator cannot index {array.text}. Write [{array.text}+bytes].")
+        raise ValueError(f"{array.text} is not {'an array' if found else 'declared'}")
+
+    def _element(self, operand: Operand) -> Operand | None:
+        """`a[3]` as `a+12`. An index that has a register stays as it is, and any other operand gives None."""
+        if not (subscript := _subscript(operand)):
+            return None
+        array, index = subscript
+        if any(isinstance(self.find(Name(name)), Register) for name in names_in([index])):
+            return operand
+        return Expression((array, "+", Brackets("(", (index,)), "*", Number(str(self._element_size(array)))))
+
+    def _indexed(self, array: Name, index: Operand, generic: bool) -> Reader:
+        """The address of `a[i+1]`."""
+        size = self._element_size(array)
+        start = self._split(array, generic)[0] or constant(np.array([self._lookup(array.text, generic)]))
+        read, extra, slot = self._split(index, generic)
+        if read is None or slot is None:
+            raise ValueError(f"an index of {array.text} must be a register, a constant, or their sum")
+
+        def address(group: Group) -> Lanes:
+            value = read(group)
+            position = value.view(f"i{value.itemsize}").astype(np.int64) + extra
+            return np.asarray(_widened(start(group)) + position * size)
+
+        return address
 
     def offset(self, operand: Operand) -> int:
         """What `a+4` adds to `a`."""
@@ -190,6 +229,8 @@ class Site:
         return constant(np.array([window_address(window)]))
 
     def inside(self, operand: Operand) -> Operand:
+        if element := self._element(operand):
+            return element
         if not (isinstance(operand, Brackets) and operand.opener == "[" and len(operand.items) == 1):
             raise ValueError(f"{self.spelled} needs an address in brackets here, such as [%rd1+4]")
         return operand.items[0]
@@ -239,6 +280,14 @@ class Site:
                 group[slot] = value
 
         return write_some
+
+
+def _subscript(operand: Operand) -> tuple[Name, Operand] | None:
+    """The array and the index of `a[i]`."""
+    match operand:
+        case Expression((Name() as array, Brackets("[", (index,)))):
+            return array, index
+    return None
 
 
 def _rest(expression: Expression, start: int) -> Operand:

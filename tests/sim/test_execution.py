@@ -46,6 +46,31 @@ def test_variables_start_as_their_initializers_say(backend):
     assert ptx(body, count=4, before=before) == [6, 4, -2, 3]
 
 
+@pytest.mark.parametrize("space", ["global", "shared", "local"])
+def test_an_array_can_be_indexed_by_element(backend, space):
+    body = f"""
+        .{space} .u32 table[8]; .reg .u32 a, b; .reg .u64 p;
+        add.u32 a, t, 10; st.{space}.u32 table[t + 2], a; st.{space}.u32 table[1], 5; bar.sync 0;
+        ld.u32 a, table[t + 2]; ld.{space}.u32 b, table[3 - 2]; mad.lo.u32 a, b, 100, a;
+        mov.u64 p, table[1]; ld.{space}.u32 b, [p]; mad.lo.u32 a, b, 1000, a;
+        st.global.u32 [cell], a;
+    """
+    assert ptx(body, 3) == [5510, 5511, 5512]
+
+
+def test_an_indexed_array_can_hold_the_address_that_is_written(backend):
+    body = ".local .u64 kept[2]; st.local.u64 kept[t], cell; ld.local.u64 out, kept[t]; st.global.u32 [out], 7;"
+    assert ptx(body, 2) == [7, 7]
+
+
+def test_a_parameter_can_be_indexed_by_element(backend):
+    source = f""".entry k(.param .u64 result, .param .u32 list[4]) {{ {OUTPUT} .reg .u32 a, b;
+        ld.param.u32 a, list[t]; ld.param.u32 b, list[3]; add.u32 a, a, b; st.global.u32 [cell], a; }}"""
+    out = np.zeros(2, np.int32)
+    gpulab.compile_ptx(source)["k"][1, 2](out, np.array(([1, 2, 3, 40],), [("list", "u4", 4)])[()])
+    assert out.tolist() == [41, 42]
+
+
 def test_an_inner_scope_has_its_own_registers_and_labels(backend):
     loop = "{ .reg .u32 t; .reg .pred p; mov.u32 t, 0; L: add.u32 t, t, 1; add.u32 n, n, 2; setp.lt.u32 p, t, 3; @p bra L; }"
     assert ptx(f".reg .u32 n; mov.u32 n, 0; {loop} {loop} add.u32 n, n, t; st.global.u32 [cell], n;", 2) == [12, 13]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulab.ptx.tree import Expression, Operand, Variable, type_size
+from gpulab.ptx.tree import Brackets, Expression, Operand, Variable, type_size
 from gpulab.sim.bindings import KernelParameter, Local, Register, storage
 from gpulab.sim.forms import Form
 from gpulab.sim.groups import Group, pick
@@ -39,7 +39,8 @@ def _named_parameter(form: Form, site: Site, operand: Operand) -> tuple[Any, int
     first = inner.parts[0] if isinstance(inner, Expression) else inner
     found = site.find(first) if "param" in form and not isinstance(first, str) else None
     named = isinstance(found, KernelParameter | Local) or (isinstance(found, Register) and found.is_parameter)
-    return (found, site.offset(inner)) if named else (None, 0)
+    indexed = isinstance(inner, Expression) and isinstance(inner.parts[1], Brackets)
+    return (found, site.offset(inner)) if named and not indexed else (None, 0)
 
 
 def _space(form: Form, site: Site) -> str:
