@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 _HIDDEN_FOLDERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("IPython", "site-packages", "dist-packages"))
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(traceback.__file__) + os.sep
 
 
 class GpuLabError(Exception):
@@ -27,7 +28,7 @@ class GpuLabError(Exception):
 
 def _is_users(frame: traceback.FrameSummary) -> bool:
     return not (
-        frame.filename.startswith(_PACKAGE)
+        frame.filename.startswith((_PACKAGE, _STANDARD_LIBRARY))
         or any(folder in frame.filename for folder in _HIDDEN_FOLDERS)
         or "get_ipython().run_" in (frame.line or "")
     )

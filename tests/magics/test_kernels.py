@@ -109,6 +109,11 @@ def test_a_mistake_shows_none_of_gpulabs_frames_and_loses_nothing(shell):
     assert shell.user_ns["saxpy"] is kernel
 
 
+@pytest.mark.parametrize("cell", [f"%%cuda -O3\n{SAXPY_CUDA}", "%cuda_load"], ids=["flag", "path"])
+def test_a_mistake_on_the_line_shows_none_of_argparses_frames(shell, cell):
+    assert len(fail(shell, cell)._render_traceback_()) == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
