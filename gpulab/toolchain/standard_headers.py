@@ -67,6 +67,11 @@ def standard_headers() -> dict[str, str]:
     headers["thrust/complex.h"] = f"#pragma once\n#include <cuda/std/complex>\nnamespace thrust {{\n{imports}}}\n"
     headers["algorithm"] = headers.pop("algorithm.h")
     headers["cub/cub.cuh"] = "".join(f"#include <cub/{part}.cuh>\n" for part in _CUB_PARTS)
+    # CUB 2.8 uses std::is_pointer here without including it. The second slash leads past this stand-in.
+    headers["cub/thread/thread_store.cuh"] = (
+        "#pragma once\n#include <cuda/std/type_traits>\nnamespace std { using cuda::std::is_pointer; }\n"
+        "#include <cub/thread//thread_store.cuh>\n"
+    )
     headers.update(dict.fromkeys(_HOST_ONLY, "namespace std {}\n"))
     headers.update(dict.fromkeys(_BUILT_IN, "#include <stdint.h>\n"))
     return dict(sorted(headers.items()))

@@ -48,6 +48,11 @@ SAMPLES = {
         int v[1] = {31 - t}; Sort(b).Sort(v); Scan(a).InclusiveSum(v[0], v[0]); out[t] = v[0];""",
         LANES.cumsum(),
     ),
+    "cub through shared memory": (
+        "#include <cub/warp/warp_scan.cuh>",
+        "using S = cub::WarpScan<int, 7>; __shared__ S::TempStorage s; int v = 0; if (t < 7) S(s).InclusiveSum(t, v); out[t] = v;",
+        LANES.cumsum() * (LANES < 7),
+    ),
     "all of cub": (
         "#include <cub/cub.cuh>",
         "using R = cub::BlockReduce<int, 32>; __shared__ R::TempStorage s; int sum = R(s).Sum(t); out[t] = t ? 496 : sum;",
