@@ -23,7 +23,11 @@ class GpuLabError(Exception):
             if frame.line and _is_users(frame)
         ]
         public = next(kind for kind in type(self).__mro__ if kind not in _PRIVATE)
-        return [*lines, f"\x1b[31m{public.__name__}\x1b[0m: {self}"]
+        return [*lines, headline(public, self)]
+
+
+def headline(kind: type, error: Exception) -> str:
+    return f"\x1b[31m{kind.__name__}\x1b[0m: {error}"
 
 
 def _is_users(frame: traceback.FrameSummary) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import ast
 import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 from IPython.display import display
 
-from gpulab.errors import CompileError, LaunchError
+from gpulab.errors import CompileError, LaunchError, headline
 from gpulab.magics.line import LineParser
 from gpulab.magics.namespace import bind, is_variable_name, unbind_unloaded
 from gpulab.runtime import compiling, registry, summary
@@ -176,7 +177,13 @@ def _prepare(code: str) -> Callable[[dict[str, Any]], Any]:
         raise CompileError(f"--run {code}: this is not valid Python ({error.msg}). --run must come last.", 1) from None
 
     def run(namespace: dict[str, Any]) -> Any:
-        exec(leading, namespace)
-        return eval(final, namespace) if final else None
+        try:
+            exec(leading, namespace)
+            return eval(final, namespace) if final else None
+        except Exception as error:
+            if traceback.extract_tb(error.__traceback__)[-1].filename == "<--run>":  # A traceback would add nothing.
+                rows = [f"At --run {code}", headline(type(error), error)]
+                vars(error)["_render_traceback_"] = rows.copy
+            raise
 
     return run

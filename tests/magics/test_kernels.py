@@ -109,6 +109,13 @@ def test_a_mistake_shows_none_of_gpulabs_frames_and_loses_nothing(shell):
     assert shell.user_ns["saxpy"] is kernel
 
 
+def test_a_mistake_in_run_stays_pythons_and_shows_none_of_gpulabs_frames(shell, capsys):
+    error = shell.run_cell(f"%%cuda --run saxpy[4, 256](2.0, x, z, 9)\n{SAXPY_CUDA}").error_in_exec
+    shown = capsys.readouterr().out
+    assert type(error) is NameError
+    assert "At --run saxpy[4, 256](2.0, x, z, 9)" in shown and "'z' is not defined" in shown and ".py" not in shown
+
+
 @pytest.mark.parametrize("cell", [f"%%cuda -O3\n{SAXPY_CUDA}", "%cuda_load"], ids=["flag", "path"])
 def test_a_mistake_on_the_line_shows_none_of_argparses_frames(shell, cell):
     assert len(fail(shell, cell)._render_traceback_()) == 1
