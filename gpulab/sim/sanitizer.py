@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 
 from gpulab.sim.bad_access import name_element
 from gpulab.sim.faults import at, quote
-from gpulab.sim.groups import Group
+from gpulab.sim.groups import Group, Indices
 from gpulab.sim.regions import Access, Target
-from gpulab.sim.routine import Place
+from gpulab.sim.routine import Block, Place
 
 if TYPE_CHECKING:
     from gpulab.sim.barriers import Waiter
@@ -26,6 +27,9 @@ class Sanitizer:
         self.batch = batch
         self.strayed = np.zeros(batch.size, np.bool_)
         """The threads that have written memory since their block was last together."""
+        self.bypassed: dict[frozenset[Block], NDArray[np.bool_]] = {}
+        """For the body of an `if` or a loop that may hold a barrier: the threads that have gone round it."""
+        self.bodies: dict[tuple[Block, Block], frozenset[Block]] = {}
 
     def accessed(self, group: Group, access: Access, target: Target, size: int, count: int, reads: bool) -> None:
         region, index, shift, lanes = target
@@ -57,11 +61,25 @@ class Sanitizer:
             )
             launch.report("uninitialized", message, [place], [thread])
 
-    def diverged(self, group: Group) -> None:
+    def diverged(self, group: Group, ways: Sequence[tuple[Indices, Block]]) -> None:
         batch = self.batch
         blocks = batch.block_of[group.ids]
         together = np.bincount(blocks, minlength=batch.blocks) == batch.alive.reshape(batch.blocks, -1).sum(1)
         self.strayed[group.ids[together[blocks]]] = False
+        for (lanes, join), (_, start) in itertools.permutations(ways, 2) if len(ways) == 2 else ():
+            if (start, join) not in self.bodies:
+                self.bodies[start, join] = _body(start, join)
+            if body := self.bodies[start, join]:
+                self.bypassed.setdefault(body, np.zeros(batch.size, np.bool_))[group.ids[lanes]] = True
+
+    def _skipped(self, waiter: Waiter) -> NDArray[np.bool_]:
+        """The threads that ended without coming to this barrier, other than by an early return."""
+        within = {waiter.block, *(frame.resume for frame in waiter.group.frame.chain())}
+        skipped = self.strayed
+        for body, threads in self.bypassed.items():
+            if not within.isdisjoint(body):
+                skipped = skipped | threads
+        return skipped & ~self.batch.alive
 
     def passed(self, waiters: Sequence[Waiter], threads: NDArray[np.bool_]) -> None:
         """The threads leave a barrier that is for their whole blocks.
@@ -69,7 +87,6 @@ class Sanitizer:
         Threads that simply returned early are no finding, since the hardware stops counting them.
         """
         batch = self.batch
-        skipped = self.strayed & ~batch.alive
         first_at = np.full(batch.blocks, -1)
         first_thread = np.zeros(batch.blocks, np.intp)
         sites = [(waiter.group.frame.path, waiter.block) for waiter in waiters]
@@ -85,11 +102,12 @@ class Sanitizer:
                     pair = [int(first_thread[blocks[lane]]), int(ids[lane])]
                     self._divergent([places[earlier], places[number]], pair, f"waited at another, {at(places[number])}")
             first_at[blocks], first_thread[blocks] = number, ids
-            if (absent := skipped & (first_at == number)[batch.block_of]).any():
+            if (absent := self._skipped(waiter) & (first_at == number)[batch.block_of]).any():
                 other = int(absent.argmax())
                 pair = [int(first_thread[batch.block_of[other]]), other]
                 self._divergent([places[number]], pair, "went on past it and ended")
-        self.strayed[threads] = False
+        for marks in (self.strayed, *self.bypassed.values()):
+            marks[threads] = False
 
     def _divergent(self, places: list[Place], pair: list[int], instead: str) -> None:
         launch, pair = self.batch.launch, [self.batch.first + thread for thread in pair]
@@ -101,3 +119,28 @@ class Sanitizer:
                 f"Thread {thread} of block {block} waited at this barrier, and thread {other} {instead}.\n{_RULE}"
             )
             launch.report("divergent-barrier", message, places, pair)
+
+
+def _body(start: Block, join: Block) -> frozenset[Block]:
+    """The blocks from `start` up to `join`, if every path leads there, one may hold a barrier, and work follows."""
+    passed = set()
+    while len(join.successors) == 1 and _is_empty(join) and join not in passed:
+        passed.add(join)
+        join = join.successors[0]
+    if join.exits or not join.successors:
+        return frozenset()
+    body, pending = set(), [start]
+    while pending:
+        block = pending.pop()
+        if block is join or block in body:
+            continue
+        if not block.successors and not any(step.place.spelling == "trap" for step in block.steps):
+            return frozenset()
+        body.add(block)
+        pending += block.successors
+    waits = any(step.place.spelling.startswith(("bar", "call")) for block in body for step in block.steps[-1:])
+    return frozenset(body if waits else ())
+
+
+def _is_empty(block: Block) -> bool:
+    return not any(step.act or step.leave for step in block.steps)

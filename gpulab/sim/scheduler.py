@@ -47,7 +47,7 @@ class Scheduler:
     def split(self, group: Group, block: Block, ways: Sequence[tuple[Indices, Block]]) -> None:
         """Send each part of a group, given as lanes, its own way."""
         if self.batch.sanitizer:
-            self.batch.sanitizer.diverged(group)
+            self.batch.sanitizer.diverged(group, ways)
         if group.whole:
             group.flush(block.live_after)
         for lanes, target in ways:

@@ -51,6 +51,8 @@ CLEAN = {
     "a compare-and-swap loop": "s[t] = 0; __syncthreads(); int old = s[0], was; do { was = old; old = atomicCAS(s, was, was + t); } while (old != was);",
     "a compare-and-swap that some skip": "for (int old = *out, mine = i % 7, was = -1; old < mine && old != was;) old = atomicCAS(out, was = old, mine);",
     "an early return": "if (t == 0) s[0] = 1; if (t >= 40) return; s[1 + t] = i; __syncthreads(); out[i] = s[40 - t];",
+    "early returns from nested branches": "if (t & 1) { if (out[255] < t - 40) return; out[i] = 1; } if (t == 2) return; __syncthreads(); out[128 + t] = 1;",
+    "a return from a loop of barriers": "for (int k = 0; k < out[255] + 4; k++) { if (t >= 64 >> k) return; s[t] = k; __syncthreads(); }",
     "a barrier in only one block": "if (blockIdx.x) { s[t] = i; __syncthreads(); out[i] = s[63 - t]; } else out[i] = 0;",
     "a producer and a consumer": 'if (t < 32) { s[t] = i; asm volatile("bar.arrive 1, 64;" ::: "memory"); } else { asm volatile("bar.sync 1, 64;" ::: "memory"); out[i] = s[t - 32]; }',
     "a flag with a fence": "if (!t) v[1] = 0; __syncthreads(); if (t == 32) { s[0] = i; __threadfence_block(); v[1] = 1; } if (!t) { while (!v[1]) {} __threadfence_block(); out[i] = s[0]; }",
@@ -131,3 +133,12 @@ def test_a_compare_and_swap_loop_is_clean_between_the_first_block_and_the_last(s
         do { was = old; old = atomicCAS(x, was, was + 1); } while (old != was);
     }"""
     assert found(gpulab.compile_cuda(source)["k"][300, 256], np.zeros(1, np.int32)) == []
+
+
+@every_level
+@pytest.mark.parametrize("start", ["32", "blockDim.x / 2"])
+@pytest.mark.parametrize("barrier", ["__syncthreads()", "[]() __attribute__((noinline)) { __syncthreads(); }()"])
+def test_a_barrier_inside_a_reductions_branch_is_divergent(sim, options, start, barrier):
+    loop = f"for (int d = {start}; d; d /= 2) if (t < d) {{ s[t] += s[t + d];\n{barrier}; //!\n}}"
+    launch, out, lines = build(f"s[t] = i; __syncthreads(); {loop} if (!t) out[i] = s[0];", options)
+    assert found(launch, out) == [("divergent-barrier", lines)]
