@@ -166,6 +166,9 @@ class Meetings:
             columns = zip(*([guest.group.spread(s) for s in guest.sources] for guest in guests), strict=False)
             sources = [np.concatenate(column) for column in columns]
         operation, rows = first.meeting.operation, [seating.rows(source) for source in sources]
+        if self.batch.sanitizer:
+            for guest in guests:
+                self.batch.sanitizer.met(guest, seating)
         ordering = self.batch.ordering
         members = rows[-1].view(np.uint32) if operation.masked else np.uint32(FULL)
         if ordering:

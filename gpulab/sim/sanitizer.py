@@ -18,6 +18,7 @@ from gpulab.sim.routine import Block, Place
 if TYPE_CHECKING:
     from gpulab.sim.barriers import Waiter
     from gpulab.sim.batch import Batch
+    from gpulab.sim.meetings import Guest, Seating
 
 _RULE = "Every thread of a block must reach the same barrier: move it out of the branch."
 
@@ -108,6 +109,31 @@ class Sanitizer:
                 self._divergent([places[number]], pair, "went on past it and ended")
         for marks in (self.strayed, *self.bypassed.values()):
             marks[threads] = False
+
+    def met(self, guest: Guest, seating: Seating) -> None:
+        """A lane must be in its own mask, and a matrix instruction needs a whole warp."""
+        batch, ids = self.batch, guest.group.ids
+        launch, members = batch.launch, guest.group.spread(guest.members)
+        if guest.meeting.operation.masked:
+            wrong = members >> (batch.seat_of[ids] & 31) & 1 == 0
+        else:
+            wrong = ~np.asarray(seating.present.all(1))[np.searchsorted(seating.warps, batch.warp_of[ids])]
+        place = guest.group.frame.locate(guest.meeting.place)
+        if not (wrong.any() and launch.is_news("warp", place.line)):
+            return
+        first = int(wrong.argmax())
+        number, lane = batch.first + int(ids[first]), batch.seat_of[ids[first]] & 31
+        story = (
+            f"is lane {lane}, which the mask {members[first]:#010x} leaves out. Name every lane that runs it."
+            if guest.meeting.operation.masked
+            else "is in a warp that lacks some lanes. All 32 must run it: use whole warps, with no early return."
+        )
+        thread, block = launch.coordinates(number)
+        message = (
+            f"{launch.job.name} runs {place.spelling} with the wrong lanes, {at(place)}\n"
+            f"{quote(launch, place)}Thread {thread} of block {block} {story}"
+        )
+        launch.report("divergent-barrier", message, [place], [number])
 
     def _divergent(self, places: list[Place], pair: list[int], instead: str) -> None:
         launch, pair = self.batch.launch, [self.batch.first + thread for thread in pair]

@@ -36,6 +36,8 @@ OTHER_FINDINGS = {
     "a counter never cleared": ("uninitialized", "atomicAdd(s, 1); //!"),
     "a barrier that half skip": ("divergent-barrier", "if (t < 32)\n__syncthreads(); //!\nout[i] = 1;"),
     "a barrier on each side": ("divergent-barrier", "if (t < 32) { out[i] = 1;\n__syncthreads(); //!\n} else { v[t] = 2;\n__syncthreads(); //!\nv[t] = 3; }"),
+    "a lane outside its own mask": ("divergent-barrier", "out[i] = __shfl_down_sync(0xffff, t, 1); //!"),
+    "a matrix instruction in half a warp": ("divergent-barrier", 'if (t >= 48) return;\nasm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(out[i]) : "r"(t)); //!'),
     "a barrier in a loop of uneven length": ("divergent-barrier", "for (int k = 0; k <= t / 32; k++)\n__syncthreads(); //!\nout[i] = 1;"),
 }  # fmt: skip
 CLEAN = {
