@@ -285,3 +285,13 @@ def test_a_group_of_any_kind_runs_unless_it_is_a_cluster(sim, options):
     assert not out.any()
     launch(out, False)
     assert (out == t + 64 + 1000 * (t % 8 + 8)).all()
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("options", ["", "-G"])
+def test_an_atomic_on_a_local_variable_is_a_fault(sim, options):
+    source = """__device__ __noinline__ void count(int* cell) { atomicAdd(cell, 1); }
+    __global__ void k(int* out) { int own = 0; count(threadIdx.x == 5 ? &own : out); out[1] = own; }"""
+    with pytest.raises(gpulab.KernelFault, match="atomic on local memory") as caught:
+        cuda(source, options)[1, 8](np.zeros(2, np.int32))
+    assert (caught.value.kind, caught.value.line, caught.value.thread) == ("trap", 1, (5, 0, 0))

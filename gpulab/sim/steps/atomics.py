@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpulab.sim.faults import fault
 from gpulab.sim.forms import Form
 from gpulab.sim.groups import Group, Indices, pick
 from gpulab.sim.operation import DTYPES, Lanes, operation
@@ -139,6 +140,10 @@ def atomic(form: Form, site: Site) -> None:
             batch.ordering.fence(group.ids, beyond_block)
         for target in targets:
             region, index, shift, lanes = target
+            if region.space == "local":
+                story = "gave an atomic the address of its own local variable. Atomics need shared or global memory."
+                lane = 0 if lanes is None else int(lanes[0])
+                raise fault(group, step.place, lane, "trap", "used an atomic on local memory", story)
             threads = len(group.ids if lanes is None else lanes)
             if region.shadow:
                 memory.watch(group, access, target, dtype.itemsize, count, None)
