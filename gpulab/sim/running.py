@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from gpulab.errors import BackendError
+from gpulab.errors import BackendError, LaunchError
 from gpulab.sim import job as device
 from gpulab.sim.batch import Batch
 from gpulab.sim.image import Program
@@ -19,6 +19,7 @@ _CONTENDING_THREADS = 1024
 """Threads that fight over a lock win one at a time, so a batch of them costs the square of its size."""
 _RECURSING_THREADS = 4096
 _BYTES = 128 << 20
+_LOCAL_PER_THREAD = 512 << 10
 _REGISTERS_PER_QUARTER = 16384
 _RESERVED_SHARED = 1024  # What the driver takes from each block's shared memory.
 _SHADOWED = 8  # Bytes for each byte of shared memory, with the race detector's records.
@@ -26,6 +27,11 @@ _SHADOWED = 8  # Bytes for each byte of shared memory, with the race detector's 
 
 def run(program: Program, job: Job) -> None:
     """Raise a KernelFault if the kernel does something illegal."""
+    if program.entry.local_bytes > _LOCAL_PER_THREAD:
+        raise LaunchError(
+            f"{job.name} has {program.entry.local_bytes} bytes of local arrays, and a GPU gives a thread at most "
+            f"{_LOCAL_PER_THREAD}. Pass an array to work in."
+        )
     _warm_allocator()
     launch = Launch(program, job)
     each = _blocks_per_batch(launch)

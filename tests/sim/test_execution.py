@@ -295,3 +295,8 @@ def test_an_atomic_on_a_local_variable_is_a_fault(sim, options):
     with pytest.raises(gpulab.KernelFault, match="atomic on local memory") as caught:
         cuda(source, options)[1, 8](np.zeros(2, np.int32))
     assert (caught.value.kind, caught.value.line, caught.value.thread) == ("trap", 1, (5, 0, 0))
+
+
+def test_more_local_memory_than_a_gpu_gives_is_refused(sim):
+    with pytest.raises(gpulab.LaunchError, match="560000 bytes of local arrays"):
+        ptx(".local .u32 table[140000]; st.local.u32 table[t + 139999], t;")
