@@ -123,7 +123,7 @@ class _Flow:
                 self.end_block()
         self.end_block()
         for name, node in self.merged.items():
-            if name not in self.defined and name[0] != "%":  # A variable's address.
+            if name not in self.defined and not name.startswith("%"):  # A variable's address.
                 self.edges[0].append((node, True))
 
     def new_node(self) -> int:

@@ -50,3 +50,7 @@ def test_access_types_are_known_until_the_pointer_escapes():
 def test_an_offset_added_to_another_pointer_is_not_a_pointer():
     x, y, _ = trace("mov.u64 %p, table; add.u64 %p, %p, %x; ld.u64 %t, [%p]; add.u64 %t, %t, %y; st.u8 [%t], 0;")
     assert (x.pointer, y.pointer) == (False, False)
+
+
+def test_a_stray_modifier_among_the_operands_is_left_for_the_decoder_to_refuse():
+    assert trace("st.global.u32 [%x + .f32], %n;")[1].written is NEVER
