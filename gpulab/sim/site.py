@@ -214,7 +214,8 @@ class Site:
         """What `a+4` adds to `a`."""
         if not isinstance(operand, Expression):
             return 0
-        return int(evaluate(Expression((Number("0"), *operand.parts[1:])), self._lookup))
+        value = int(evaluate(Expression((Number("0"), *operand.parts[1:])), self._lookup))
+        return (value + (1 << 63)) % (1 << 64) - (1 << 63)
 
     def _parameter_address(self, parameter: KernelParameter, generic: bool) -> Reader:
         image = self.decoder.image

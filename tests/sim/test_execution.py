@@ -300,3 +300,8 @@ def test_an_atomic_on_a_local_variable_is_a_fault(sim, options):
 def test_more_local_memory_than_a_gpu_gives_is_refused(sim):
     with pytest.raises(gpulab.LaunchError, match="560000 bytes of local arrays"):
         ptx(".local .u32 table[140000]; st.local.u32 table[t + 139999], t;")
+
+
+def test_an_offset_wraps_at_64_bits(sim):
+    body = ".shared .u32 s[2]; st.shared.u32 s[0], 7; add.u32 t, t, 1; ld.shared.u32 t, s[t + 0xFFFFFFFFFFFFFFFF];"
+    assert ptx(f"{body} st.global.u32 [cell], t;") == [7]
