@@ -103,7 +103,7 @@ def overrun(writes: bool, element: Element, threads: int, dynamic_shared: int | 
     if dynamic_shared is not None:
         detail += f"\nIts size comes from the launch, which gave shared={dynamic_shared}: see kernel.configure."
     elif element.is_argument and element.length <= element.position < threads:
-        detail += f"\nThe launch has {threads} threads: does the kernel check its index against the length?"
+        detail += f"\nThe launch has {_count(threads, 'thread')}: does the kernel check its index against the length?"
     return Story("out-of-bounds", f"{verb} {side} of {element.array}", detail, element.array, element.position)
 
 

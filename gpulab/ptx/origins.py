@@ -266,7 +266,8 @@ class _Reader:
         elif addresses and spaces_of(instruction) == ["param"]:
             self._parameter(instruction, addresses[0])
         elif operands and not is_address(operands[0]) and opcode != "setp":
-            node = self._load(instruction, operands[addresses[0]]) if addresses else self._compute(instruction)
+            loads = addresses or opcode in ("ld", "ldu", "atom")  # As in `ld.u64 p, table[i]`.
+            node = self._load(instruction, operands[min(addresses, default=1)]) if loads else self._compute(instruction)
             self._define(operands[0], node, opcode in _REPLACING and not instruction.guard)
 
     def _load(self, instruction: Instruction, address: Operand) -> int:

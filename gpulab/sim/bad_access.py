@@ -75,7 +75,8 @@ class Attempt:
         launch, writes = self.group.batch.launch, self.access.kind.writes
         launch.job.stray_address = self.address
         empty = [position for position, value in _values(launch, self.access).items() if not value]
-        if (empty and len(empty) == len(self.access.origins)) or abs(self.address) < stories.NEAR_NULL:
+        is_low = self.access.space in ("global", "generic") and abs(self.address) < stories.NEAR_NULL
+        if is_low or (empty and len(empty) == len(self.access.origins)):
             name = launch.job.names[empty[0]] if len(empty) == 1 and launch.job.names else None
             return stories.null(writes, self.width, self.address, name)
         return stories.wild(writes, self.width, self.address, self.access.space)

@@ -60,6 +60,13 @@ def test_thread_and_block_have_three_dimensions():
         (".shared .b32 s[4]; st.shared.u32 [s+16], t;", "out-of-bounds", "s", 4),
         (".shared .b32 s[4]; mov.u64 p, s; st.u32 [p], t;", "out-of-bounds", None, None),
         (".shared .b32 s[4]; cvta.shared.u64 p, s; st.global.u32 [p], t;", "out-of-bounds", None, None),
+        (
+            ".local .b32 own; cvta.local.u64 p, own; setp.eq.u32 q, t, 1; selp.b64 p, p, x, q; red.add.u32 [p], 1;",
+            "out-of-bounds",
+            ...,
+            ...,
+        ),
+        (".shared .b32 s[4]; st.shared.u32 [s], t; ld.shared.u32 v, [x]; st.u32 [y], v;", "out-of-bounds", ..., ...),
         ("st.global.u32 [x+2], t;", "misaligned", "a", 0),
         ("mov.u64 p, 0; st.global.u32 [p+8], t;", "null", None, None),
         ("setp.eq.u32 q, t, 3; @q trap;", "trap", None, None),
@@ -68,7 +75,16 @@ def test_thread_and_block_have_three_dimensions():
 )
 def test_faults_in_ptx(body, kind, argument, index):
     fault = fault_of(ptx(body)[1, 8], np.zeros(8, "i"), np.zeros(8, "i"))
-    assert (fault.kind, fault.line, fault.argument, fault.index) == (kind, 3, argument, index)
+    assert (fault.kind, fault.line) == (kind, 3)
+    assert argument is ... or (fault.argument, fault.index) == (argument, index)
+
+
+def test_a_pointer_that_is_loaded_by_subscript_is_not_taken_for_its_table():
+    x = np.zeros(8, "i")
+    ptx("st.global.u64 [table+8], x; ld.global.u64 p, table[1]; st.global.u32 [p+28], 5;", ".global .u64 table[2];")[
+        1, 1
+    ](x, x)
+    assert x[7] == 5
 
 
 def test_a_raw_address_is_held_to_its_allocation():

@@ -123,6 +123,11 @@ class TestCuda:
         assert (caught.value.line, module.globals["ran"]) == (3, 0)
 
 
+def test_a_shared_address_with_no_base_is_not_called_null():
+    fault = fault_of(gpulab.compile_ptx(".entry k() { .shared .b32 s[4]; st.shared.u32 [4], 1; }")["k"][1, 1])
+    assert fault.kind == "out-of-bounds" and "no shared memory" in str(fault)
+
+
 def test_threads_at_different_barriers_are_a_deadlock():
     text = ".entry k() { .reg .u32 w; mov.u32 w, %tid.x; shr.u32 w, w, 5;\nbar.sync w;\n}"
     fault = fault_of(gpulab.compile_ptx(text)["k"][1, 64])

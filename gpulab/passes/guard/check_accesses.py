@@ -133,6 +133,9 @@ class _Checker:
             width = clone.make("add.u64", clone.make("shr.u64", bits, 3), access.width)
             conditions.append((clone.make("setp.ne.u64", width, 0), False))
         origins = self.choose(self.origins.at(clone.function.name, index, access.operand), space, instruction.line)
+        if origins and access.writes:  # A generic address can lead where this instruction may not go.
+            closed = ("const", "local") if instruction.opcode in ("atom", "red") else ("const",)
+            origins = tuple(o for o in origins if isinstance(o, Passed) or o.space not in closed)
         target = Target(register, space, origins, access.alignment, offset % access.alignment, tuple(conditions), width)
         touch = Touch(offset, 0 if width else access.width, access.element, access.writes)
         return Probe(target, touch, instruction.line, spelling(instruction))

@@ -16,6 +16,7 @@ from gpulab.sim.site import Site
 from gpulab.sim.steps.accesses import elements
 from gpulab.sim.steps.moves import as_bytes
 from gpulab.sim.steps.table import handles, space_of
+from gpulab.stories import Story
 
 _SHARED_FORMS = (
     "{.global|.shared}(.and|.or|.xor)(.b32|.b64)",
@@ -143,7 +144,7 @@ def atomic(form: Form, site: Site) -> None:
             if region.space == "local":
                 story = "gave an atomic the address of its own local variable. Atomics need shared or global memory."
                 lane = 0 if lanes is None else int(lanes[0])
-                raise fault(group, step.place, lane, "trap", "used an atomic on local memory", story)
+                raise fault(group, step.place, lane, Story("trap", "used an atomic on local memory", story))
             threads = len(group.ids if lanes is None else lanes)
             if region.shadow:
                 memory.watch(group, access, target, dtype.itemsize, count, None)
