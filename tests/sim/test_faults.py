@@ -124,7 +124,7 @@ class TestCuda:
 
 
 def test_a_shared_address_with_no_base_is_not_called_null():
-    fault = fault_of(gpulab.compile_ptx(".entry k() { .shared .b32 s[4]; st.shared.u32 [4], 1; }")["k"][1, 1])
+    fault = fault_of(gpulab.compile_ptx(".entry k() { .reg .b32 a; mov.u32 a, 4; st.shared.u32 [a], 1; }")["k"][1, 1])
     assert fault.kind == "out-of-bounds" and "no shared memory" in str(fault)
 
 
