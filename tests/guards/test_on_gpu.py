@@ -106,7 +106,9 @@ def test_registered_host_memory_at_a_low_address_is_not_called_a_fault(cupy, mon
 
 @pytest.mark.parametrize("options", ["", "-G"])
 def test_an_endless_recursion_is_a_fault(cupy, options):
-    source = "__device__ int f(int n) { return n > 0 ? f(n ^ 2) ^ f(n + 4) / 3 : 1; }\n__global__ void k(int* x) { *x = f(*x); }"
+    source = (
+        "__device__ int f(volatile int* p) { return *p ? f(p) % 7 + *p : 1; }\n__global__ void k(int* x) { *x = f(x); }"
+    )
     launch, x = gpulab.compile_cuda(source, options=options)["k"][1, 1], np.zeros(1, "i")
     fault = fault_of(launch, x + 1)
     assert fault.line == 1 and "overflowed its stack" in str(fault)
@@ -142,7 +144,9 @@ BULK = """.entry k(.param .u64 x, .param .u32 bytes) {
     mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;
     mbarrier.arrive.expect_tx.shared.b64 _, [arrived], n;
     cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [p], n, [arrived];
-    mbarrier.try_wait.parity.shared.b64 done, [arrived], 0, 1000000000;
+again:
+    mbarrier.test_wait.parity.shared.b64 done, [arrived], 0;
+    add.u32 n, n, 1; setp.gt.or.u32 done, n, 1000000, done; @!done bra again;
     ld.shared.u32 v, [tile+12]; st.global.u32 [p], v;
 }"""
 

@@ -87,15 +87,15 @@ class Waiter:
 
     def wind_down(self, name: str, stream: int, page: Page | None, held: object) -> bool:
         """Stop a launch, and say whether it has ended. If not, it keeps the page."""
-        launch = Abandoned(name, Mark(stream), page, held)
-        self.abandoned.append(launch)  # First, in case of a second Stop.
-        if page:
-            page.stop()
-        if launch.end.wait(PATIENCE):
-            with contextlib.suppress(ValueError):
-                self.abandoned.remove(launch)
-                return True
-        return False
+        end, ended = Mark(stream), False
+        try:
+            if page:
+                page.stop()
+            ended = end.wait(PATIENCE)
+        finally:  # Also on a second Stop.
+            if not ended:
+                self.abandoned.append(Abandoned(name, end, page, held))
+        return ended
 
     def interrupt(self, name: str, stream: int, page: Page | None, held: object) -> KeyboardInterrupt:
         if not self.wind_down(name, stream, page, held):

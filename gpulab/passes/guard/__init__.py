@@ -13,7 +13,7 @@ from gpulab.errors import UnsupportedError
 from gpulab.passes.guard.check_accesses import check_accesses
 from gpulab.passes.guard.clone import MARK, Clone, Kernel
 from gpulab.passes.guard.poll_stop import Work, poll_stop
-from gpulab.passes.guard.report_faults import Reporter, check_stack, recorder, redirect_calls
+from gpulab.passes.guard.report_faults import check_stack, recorder, redirect_calls
 from gpulab.passes.guard.survey import Survey, Surveyor, instructions_of
 from gpulab.ptx.guarded import ALLOWANCE, ANYWHERE, Guarded
 from gpulab.ptx.origins import Origins
@@ -66,12 +66,10 @@ def _guard(kernel: Kernel, pointers: Pointers) -> tuple[list[Item], Guarded]:
     origins = Origins(survey.functions, survey.variables, pointers.declared, survey.recursive)
     clones, work = [Clone(kernel, function) for function in survey.functions], Work(survey)
     for clone in clones:
-        reporter = Reporter(clone)
-        check_accesses(clone, reporter, origins, pointers.likely)
-        redirect_calls(clone, reporter)
+        check_accesses(clone, origins, pointers.likely)
+        redirect_calls(clone)
         if clone.function.name in survey.recursive:
-            check_stack(clone, reporter)
-        reporter.finish()
+            check_stack(clone)
     trusting = any(site.origins in (None, (ANYWHERE,)) for site in kernel.sites)
     for clone in clones * survey.may_exit:
         poll_stop(clone, work, after_barriers=trusting)

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from gpulab.passes.guard.clone import Clone
 from gpulab.passes.guard.conditions import Probe, Target, check_alone, check_together
-from gpulab.passes.guard.report_faults import Reporter
 from gpulab.passes.guard.stretches import Stretch
 from gpulab.ptx.guarded import ANYWHERE, Origin, Passed, Storage, Touch
 from gpulab.ptx.origins import Origins, Traced
@@ -28,13 +27,13 @@ _UNKNOWN = {
 }
 
 
-def check_accesses(clone: Clone, reporter: Reporter, origins: Origins, pointers: frozenset[int]) -> None:
-    _Checker(clone, reporter, origins, pointers).run()
+def check_accesses(clone: Clone, origins: Origins, pointers: frozenset[int]) -> None:
+    _Checker(clone, origins, pointers).run()
 
 
 class _Checker:
-    def __init__(self, clone: Clone, reporter: Reporter, origins: Origins, pointers: frozenset[int]) -> None:
-        self.clone, self.reporter, self.origins, self.pointers = clone, reporter, origins, pointers
+    def __init__(self, clone: Clone, origins: Origins, pointers: frozenset[int]) -> None:
+        self.clone, self.origins, self.pointers = clone, origins, pointers
         self.survey = clone.kernel.survey
         self.stretch: Stretch | None = None
         self.probes: list[Probe] = []
@@ -50,7 +49,7 @@ class _Checker:
     def close(self) -> None:
         if self.stretch and self.probes:
             with self.clone.ahead_of(self.stretch.start):
-                check_together(self.clone, self.reporter, self.probes, self.stretch.sums)
+                check_together(self.clone, self.probes, self.stretch.sums)
         self.stretch, self.probes = None, []
 
     def instruction(self, index: int, instruction: Instruction) -> None:
@@ -83,7 +82,7 @@ class _Checker:
         clone = self.clone
         if self.probes:
             with clone.ahead_of(index):
-                bad = check_alone(clone, self.reporter, self.probes)
+                bad = check_alone(clone, self.probes)
                 if instruction.opcode in _TOGETHER:
                     clone.emit("vote.sync.any.pred", bad, bad, -1, when=instruction.guard, negated=instruction.negated)
                 if instruction.guard:

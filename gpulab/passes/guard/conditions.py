@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from gpulab.passes.guard.clone import Clone
-from gpulab.passes.guard.report_faults import Reporter
+from gpulab.passes.guard.report_faults import report
 from gpulab.ptx.guarded import CHOICE_SHIFT, Origin, Site, Storage, Touch
 from gpulab.ptx.tree import Name, Operand, Statement
 
@@ -98,7 +98,7 @@ def _is_bad(clone: Clone, span: _Span, start: str) -> str | None:
     return bad
 
 
-def _report(clone: Clone, reporter: Reporter, span: _Span, start: str, resume: str | None = None) -> None:
+def _report(clone: Clone, span: _Span, start: str, resume: str | None = None) -> None:
     """The host cannot know where a variable lies, so the thread gives it the start of the nearest."""
     target, first, bits = span.target, span.probes[0], span.target.bits
     touches = tuple(probe.touch._replace(offset=probe.touch.offset - span.low) for probe in span.probes)
@@ -106,7 +106,7 @@ def _report(clone: Clone, reporter: Reporter, span: _Span, start: str, resume: s
     number = clone.kernel.site(site)
     variables = [clone.bounds(origin, target.space) for origin in target.origins or () if isinstance(origin, Storage)]
     if len(variables) < 2:
-        reporter.report(number, start, variables[0][0] if variables else 0, resume)
+        report(clone, number, start, variables[0][0] if variables else 0, resume)
         return
     chosen, nearest, least = clone.register("b32"), clone.register(f"b{bits}"), clone.register(f"b{bits}")
     for choice, (base, size) in enumerate(variables):
@@ -117,10 +117,10 @@ def _report(clone: Clone, reporter: Reporter, span: _Span, start: str, resume: s
         clone.emit("mov.b32", chosen, number | choice << CHOICE_SHIFT, when=closer)
         clone.emit(f"mov.b{bits}", nearest, base, when=closer)
         clone.emit(f"mov.b{bits}", least, gap, when=closer)
-    reporter.report(chosen, start, nearest, resume)
+    report(clone, chosen, start, nearest, resume)
 
 
-def _branch_if_bad(clone: Clone, reporter: Reporter, span: _Span, resumes: bool = False) -> str | None:
+def _branch_if_bad(clone: Clone, span: _Span, resumes: bool = False) -> str | None:
     start = _start(clone, span)
     if bad := _is_bad(clone, span, start):
         label, resume = clone.label(), clone.label() if resumes else None
@@ -129,25 +129,23 @@ def _branch_if_bad(clone: Clone, reporter: Reporter, span: _Span, resumes: bool 
             clone.place(resume)
         with clone.into(clone.cold):
             clone.place(label)
-            _report(clone, reporter, span, start, resume)
+            _report(clone, span, start, resume)
     return bad
 
 
-def check_alone(clone: Clone, reporter: Reporter, probes: Sequence[Probe]) -> str:
+def check_alone(clone: Clone, probes: Sequence[Probe]) -> str:
     """Report what is wrong and carry on. Return a predicate that says whether anything was."""
     bad = clone.make("mov.pred", 0)
     for span in _spans(probes, id):
-        bad = _either(clone, bad, _branch_if_bad(clone, reporter, span, resumes=True)) or bad
+        bad = _either(clone, bad, _branch_if_bad(clone, span, resumes=True)) or bad
     return bad
 
 
-def check_together(
-    clone: Clone, reporter: Reporter, probes: Sequence[Probe], sums: Mapping[str, tuple[Operand, ...]]
-) -> None:
+def check_together(clone: Clone, probes: Sequence[Probe], sums: Mapping[str, tuple[Operand, ...]]) -> None:
     """One branch covers all the accesses. A thread that takes it then finds the first line at fault, and exits."""
     by_line = _spans(probes, lambda probe: (probe.target, probe.line))
     if len(by_line) == 1:
-        _branch_if_bad(clone, reporter, by_line[0])
+        _branch_if_bad(clone, by_line[0])
         return
     spans = _spans(probes, lambda probe: probe.target)
     inner, bad = _between_others(spans, sums), None
@@ -168,7 +166,7 @@ def check_together(
         with clone.into(search):
             clone.place(label)
             for span in by_line:
-                _branch_if_bad(clone, reporter, span)
+                _branch_if_bad(clone, span)
             clone.emit("exit")
         clone.cold += search
 

@@ -70,48 +70,32 @@ def recorder() -> Function:
     return parse(_RECORDER).functions[0]
 
 
-class Reporter:
-    def __init__(self, clone: Clone) -> None:
-        self.clone = clone
-        self._ending: tuple[str, list[str]] | None = None
+def report(clone: Clone, site: Value, address: Value = 0, start: Value = 0, resume: str | None = None) -> None:
+    """Emit the report. The thread then goes on at `resume`, or exits.
 
-    def _record(self, values: list[str]) -> None:
-        site, address, start = values
-        line = self.clone.fixed("mov.u32", 0) if self.clone.is_entry else CALLER
-        arguments = [Name(name) for name in (self.clone.page(), site, line, address, start)]
-        self.clone.emit("call", *Call((), _RECORD, arguments).operands())
+    Sites must not share this code. ptxas would reconverge the warp there, in place of where the user's branches
+    join, and a faulting lane would wait for the others before it could stop them.
+    """
 
-    def report(self, site: Value, address: Value = 0, start: Value = 0, resume: str | None = None) -> None:
-        """Emit the report. The thread then goes on at `resume`, or exits."""
-        clone, kinds = self.clone, ("b32", "b64", "b64")
-        first = not (resume or self._ending)
-        if first:
-            self._ending = clone.label(), list(map(clone.register, kinds))
-        label, registers = (resume, list(map(clone.register, kinds))) if resume else self._ending or ("", [])
-        for kind, register, value in zip(kinds, registers, (site, address, start), strict=True):
-            narrow = kind == "b64" and isinstance(value, str) and clone.bits(value) == 32
-            clone.emit("cvt.u64.u32" if narrow else f"mov.{kind}", register, value)
-        if resume:
-            self._record(registers)
-        clone.emit("bra", label)
+    def widened(value: Value) -> str:
+        return clone.resize(value, 64) if isinstance(value, str) else clone.make("mov.b64", value)
 
-    def aside(self, site: Site, address: Value = 0, resume: str | None = None) -> str:
-        """A label from which this fault is reported."""
-        with self.clone.into(self.clone.cold):
-            self.clone.place(label := self.clone.label())
-            self.report(self.clone.kernel.site(site), address, resume=resume)
-        return label
-
-    def finish(self) -> None:
-        if self._ending:
-            with self.clone.into(self.clone.cold):
-                self.clone.place(self._ending[0])
-                self._record(self._ending[1])
-                self.clone.emit("exit")
+    line = clone.make("mov.u32", 0) if clone.is_entry else CALLER
+    arguments = clone.page(), clone.make("mov.b32", site), line, widened(address), widened(start)
+    clone.emit("call", *Call((), _RECORD, [Name(name) for name in arguments]).operands())
+    clone.emit(*(("bra", resume) if resume else ("exit",)))
 
 
-def redirect_calls(clone: Clone, reporter: Reporter) -> None:
-    """Send calls to the guarded copies, and whatever would trap to the reporter."""
+def _aside(clone: Clone, site: Site, address: Value = 0, resume: str | None = None) -> str:
+    """A label from which this fault is reported."""
+    with clone.into(clone.cold):
+        clone.place(label := clone.label())
+        report(clone, clone.kernel.site(site), address, resume=resume)
+    return label
+
+
+def redirect_calls(clone: Clone) -> None:
+    """Send calls to the guarded copies, and whatever would trap to a report."""
     for index, instruction in enumerate(clone.statements):
         if not isinstance(instruction, Instruction):
             continue
@@ -123,15 +107,15 @@ def redirect_calls(clone: Clone, reporter: Reporter) -> None:
                 operands = Call(call.results, call.target + clone.kernel.suffix, arguments).operands()
                 clone.instead[index] = [replace(instruction, operands=operands)]
             elif call.target == "__assertfail":
-                _divert(clone, reporter, index, instruction, "assert", _take_condition(clone, index, call))
+                _divert(clone, index, instruction, "assert", _take_condition(clone, index, call))
         elif instruction.opcode == "trap":
             pointer = instruction.operands[0] if instruction.operands else 0
-            _divert(clone, reporter, index, instruction, "call" if pointer else "trap", pointer)
+            _divert(clone, index, instruction, "call" if pointer else "trap", pointer)
         elif instruction.opcode == "brx":
-            _check_branch(clone, reporter, index, instruction)
+            _check_branch(clone, index, instruction)
 
 
-def _divert(clone: Clone, reporter: Reporter, index: int, instruction: Instruction, kind: str, address: Value) -> None:
+def _divert(clone: Clone, index: int, instruction: Instruction, kind: str, address: Value) -> None:
     clone.instead[index] = []
     onward = clone.label()
     resume = (
@@ -141,7 +125,7 @@ def _divert(clone: Clone, reporter: Reporter, index: int, instruction: Instructi
         if instruction.guard or kind == "call"
         else _other_way(clone, index)
     )
-    label = reporter.aside(Site(kind, instruction.line, spelling(instruction)), address, resume)
+    label = _aside(clone, Site(kind, instruction.line, spelling(instruction)), address, resume)
     with clone.into(clone.instead[index]):
         clone.emit("bra", label, when=instruction.guard, negated=instruction.negated)
         clone.place(onward)
@@ -191,7 +175,7 @@ def _take_condition(clone: Clone, index: int, call: Call) -> Value:
     return condition
 
 
-def _check_branch(clone: Clone, reporter: Reporter, index: int, instruction: Instruction) -> None:
+def _check_branch(clone: Clone, index: int, instruction: Instruction) -> None:
     choice, targets = instruction.operands
     listed = clone.statements[clone.statements.index(Label(getattr(targets, "text", ""))) + 1]
     assert isinstance(listed, Directive)
@@ -203,14 +187,14 @@ def _check_branch(clone: Clone, reporter: Reporter, index: int, instruction: Ins
         beyond = clone.make("setp.ge.u32", chosen, count)
         resume = None if clone.kernel.survey.may_exit else listed.tokens[0]
         site = Site("branch", instruction.line, spelling(instruction), targets=count)
-        clone.emit("bra", reporter.aside(site, chosen, resume), when=beyond)
+        clone.emit("bra", _aside(clone, site, chosen, resume), when=beyond)
 
 
-def check_stack(clone: Clone, reporter: Reporter) -> None:
+def check_stack(clone: Clone) -> None:
     """The stack grows down from the kernel's frame, which holds the table."""
     first = next((s for s in clone.statements if isinstance(s, Instruction) and s.line), Instruction("call"))
     clone.prologue.insert(0, probe := Variable("local", f"probe{MARK}", (".b32",), (Number("1"),)))
     with clone.into(clone.opening):
         depth = clone.make("sub.s64", TABLE, clone.make("mov.u64", as_operand(probe.name)))
         deep = clone.make("setp.gt.s64", depth, clone.bounds(STACK, "global")[1])
-        clone.emit("bra", reporter.aside(Site("stack", first.line, "call"), depth), when=deep)
+        clone.emit("bra", _aside(clone, Site("stack", first.line, "call"), depth), when=deep)
