@@ -7,12 +7,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import cupy
 import numpy as np
 from measuring import SAXPY, hardware, interleaved, seconds, show
 
 import gpulab
+from gpulab.backends import selection
 
 sys.path.append(str(Path(__file__).parent.parent))
 from tests.guards import endless
@@ -54,12 +56,19 @@ def workloads():
 
 
 def device_seconds(launch, check):
-    """A checked launch waits, so its end event comes late by the host's reaction. That counts against the guards."""
-    start, end = cupy.cuda.Event(), cupy.cuda.Event()
-    launch(check=False)  # Keeps the GPU busy while the timed launch is queued.
-    start.record()
-    launch(check=check)
-    end.record()
+    start, end, waiter = cupy.cuda.Event(), cupy.cuda.Event(), selection.current().waiter
+
+    def wait(*arguments):
+        """A checked launch waits. The end event goes in before that, or it would count the host's reaction too."""
+        end.record()
+        type(waiter).wait(waiter, *arguments)
+
+    with mock.patch.object(waiter, "wait", wait):
+        launch(check=False)  # Keeps the GPU busy while the timed launch is queued.
+        start.record()
+        launch(check=check)
+    if not check:
+        end.record()
     end.synchronize()
     return cupy.cuda.get_elapsed_time(start, end) / 1e3
 

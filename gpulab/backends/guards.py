@@ -12,7 +12,7 @@ from gpulab import stories
 from gpulab.backends.protocol import Call, Shape, Triple
 from gpulab.errors import KernelFault
 from gpulab.ptx import guarded as layout
-from gpulab.ptx.guarded import ANYWHERE, Guarded, Origin, Passed, Site, Storage, Touch
+from gpulab.ptx.guarded import ANYWHERE, Guarded, Origin, Passed, Site, Storage, Touch, Word
 from gpulab.sim.job import Listing
 from gpulab.stories import Element, Story
 
@@ -49,7 +49,8 @@ def pointer_value(call: Call, origin: Passed) -> int:
 def pack(guarded: Guarded, shape: Shape, call: Call, find: Callable[[Passed], Range]) -> bytes:
     """The added parameter, less the page's address. `find` gives the ranges that are not arrays."""
     arrays = {Passed(array.position): (array.address, array.size) for array in call.arrays}
-    words = [word for origin in guarded.ranges for word in arrays.get(origin) or find(origin)]
+    ranges = {origin: arrays.get(origin) or find(origin) for origin, span in guarded.words if not span}
+    words = [word.value(*ranges[word.origin]) for word in guarded.words]
     return struct.pack(f"<{2 + len(words)}Q", 0, first_allowance(guarded, shape), *words)
 
 
@@ -118,8 +119,9 @@ class Failed:
 
     def _places(self, report: Report) -> list[_Place]:
         origins, bits = report.site.origins or (), 64 if report.site.space in ("global", "generic") else 32
-        ranges = dict(zip(self.guarded.ranges, struct.iter_unpack("<QQ", self.added[16:]), strict=True))
-        found: dict[Origin, Range] = {origin: ranges[origin] for origin in origins if isinstance(origin, Passed)}
+        words = dict(zip(self.guarded.words, memoryview(self.added)[16:].cast("Q"), strict=True))
+        passed = (origin for origin in origins if isinstance(origin, Passed))
+        found: dict[Origin, Range] = {origin: (words[Word(origin, 0)], words[Word(origin, 1)]) for origin in passed}
         if variables := [origin for origin in origins if isinstance(origin, Storage)]:
             variable = variables[report.choice]
             found[variable] = report.start, self.shape.shared if variable.size is None else variable.size

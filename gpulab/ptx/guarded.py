@@ -1,7 +1,7 @@
 """What a guarded kernel expects of its launch, and what it reports back.
 
 It takes one more parameter than the user's kernel. That holds 64-bit words: the address of a page of device memory,
-the first allowance, and the start and size of each range in `Guarded.ranges`.
+the first allowance, and then `Guarded.words`.
 
 The page begins with copies of the allowance, which is the work that a thread may do before it reads it again. Zero
 stops the launch. After the copies comes the record of a fault.
@@ -40,6 +40,16 @@ ANYWHERE = Passed(-1)
 """Every address that could be memory. It serves for pointers whose origin is unknown."""
 STACK = Passed(-2)
 """Its size is how far a thread's stack may grow."""
+
+
+class Word(NamedTuple):
+    """At how many places in a range `span` bytes can start. So a span of 1 gives its size; 0 stands for its start."""
+
+    origin: Passed
+    span: int
+
+    def value(self, start: int, size: int) -> int:
+        return max(size - self.span + 1, 0) if self.span else start
 
 
 class Storage(NamedTuple):
@@ -91,11 +101,10 @@ class Site(NamedTuple):
 @dataclass(frozen=True)
 class Guarded:
     symbol: str
-    ranges: tuple[Passed, ...]
+    words: tuple[Word, ...]
     sites: tuple[Site, ...]
     work: int
     """A thread's work, in the allowance's units. With a loop, it is at least the whole allowance."""
-    stoppable: bool
     waits: bool
     """Its blocks may wait for each other, so as many must fit on the GPU as of the user's kernel."""
     frame_bytes: int

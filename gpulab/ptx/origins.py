@@ -2,9 +2,8 @@
 
 The answer may name too many origins, or none, but not too few: a guard that tests the wrong array is a false alarm.
 
-Values flow along a graph of definitions. A definition replaces the one before it until the next label, and at a
-label all definitions of a register are merged. A value is *solid* if on every path it is a pointer plus an offset.
-What is added to a solid value is an index, wherever it came from.
+Values flow along a graph of definitions. A value is *solid* if on every path it is a pointer plus an offset. What
+is added to a solid value is an index, wherever it came from.
 """
 
 from __future__ import annotations
@@ -15,8 +14,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gpulab.ptx.guarded import Origin, Passed, Storage
+from gpulab.ptx.reaching import Reaching
 from gpulab.ptx.reading import Call, Declared, constant, element_size, is_address, spaces_of, split_sum
-from gpulab.ptx.tree import Brackets, Function, Instruction, Label, Name, Operand, Variable, names_in
+from gpulab.ptx.tree import Brackets, Function, Instruction, Name, Operand, Variable, names_in
 
 # A value from memory, which may be a pointer if it has 64 bits, or a shared address if it has 32.
 _WIDE, _NARROW, _LOST = 1, 2, 4
@@ -115,9 +115,11 @@ class Origins:
     def _link(self, caller: _Reader, callee: _Reader, call: Call, arguments: list[int], results: list[int]) -> None:
         for operand, value, formal in zip(call.arguments, arguments, callee.function.parameters, strict=True):
             given = caller.cells(operand, value, formal)
-            wanted = callee.fetched[formal.name] if formal.space == "param" else callee.whole(formal)
+            wanted = callee.fetched[formal.name] if formal.space == "param" else callee.received(formal)
             self._connect(given, wanted)
-        returned = [callee.stored[r.name] if r.space == "param" else callee.whole(r) for r in callee.function.returns]
+        returned = [
+            callee.stored[r.name] if r.space == "param" else callee.returned(r) for r in callee.function.returns
+        ]
         self._link_results(caller, call, results, returned)
 
     def _link_results(self, caller: _Reader, call: Call, nodes: list[int], returned: list[list[_Cell]]) -> None:
@@ -194,40 +196,30 @@ class _Reader:
         self.calls: list[tuple[Call, list[int], list[int]]] = []
         self.stored: dict[str, list[_Cell]] = defaultdict(list)
         self.fetched: dict[str, list[_Cell]] = defaultdict(list)
-        self._merged: dict[str, int] = {}
-        self._latest: dict[str, int] = {}
-        self._unmerged: set[str] = set()
+        self._values = Reaching(
+            statements, lambda: graph.node(_Step.MERGE), lambda node, source: graph.sources[node].append(source)
+        )
         for index, statement in enumerate(statements):
-            if isinstance(statement, Label):
-                self._merge()
-                self._latest = {}
-            elif isinstance(statement, Instruction):
+            if isinstance(statement, Instruction):
                 self._add(index, statement)
-        self._merge()
+            self._values.leave(statement)
+        self._returned = {r.name: self._values.at_return(r.name) for r in function.returns if r.space == "reg"}
+        self._values.finish()
 
-    def whole(self, register: Variable) -> list[_Cell]:
-        return [_Cell(0, register.size or 0, self._merged_node(register.name))]
+    def received(self, register: Variable) -> list[_Cell]:
+        return [_Cell(0, register.size or 0, self._values.at_entry(register.name))]
+
+    def returned(self, register: Variable) -> list[_Cell]:
+        return [_Cell(0, register.size or 0, self._returned[register.name])]
 
     def cells(self, operand: Operand, value: int, formal: Variable) -> list[_Cell]:
         found = self.declared.find(operand.text) if isinstance(operand, Name) else None
         return self.stored[found.name] if found and found.space == "param" else [_Cell(0, formal.size or 0, value)]
 
-    def _merged_node(self, name: str) -> int:
-        if name not in self._merged:
-            self._merged[name] = self.graph.node(_Step.MERGE)
-        return self._merged[name]
-
-    def _merge(self) -> None:
-        for name in self._unmerged:
-            self.graph.sources[self._merged_node(name)].append(self._latest[name])
-        self._unmerged = set()
-
     def _name(self, name: str) -> int:
-        if name in self._latest:
-            return self._latest[name]
         found = self.declared.find(name)
         if found and found.space == "reg":
-            return self._merged_node(name)
+            return self._values.read(name)
         storage = None if found and found.space == "param" else self.graph.variables.get(name)
         if storage and not storage.borrowed:
             return self.graph.origin(storage)
@@ -247,16 +239,13 @@ class _Reader:
     def _define(self, target: Operand, node: int, replaces: bool) -> None:
         for name in names_in([target]):
             whole = replaces and "." not in getattr(target, "text", "")
-            self._latest[name] = node if whole else self.graph.node(_Step.MERGE, node, self._name(name))
-            self._unmerged.add(name)
+            self._values.write(name, node if whole else self.graph.node(_Step.MERGE, node, self._name(name)))
 
     def _add(self, index: int, instruction: Instruction) -> None:
         opcode, operands, graph = instruction.opcode, instruction.operands, self.graph
         addresses = [at for at, operand in enumerate(operands) if is_address(operand)]
         self.addresses.update(((index, at), self._read(operands[at])) for at in addresses)
-        if opcode in ("bra", "brx", "ret"):
-            self._merge()
-        elif opcode == "call":
+        if opcode == "call":
             call = Call.read(instruction)
             results = [graph.node(_Step.MERGE) for _ in call.results]
             self.calls.append((call, [self._value(argument) for argument in call.arguments], results))
@@ -265,7 +254,7 @@ class _Reader:
                     self._define(operand, node, not instruction.guard)
         elif addresses and spaces_of(instruction) == ["param"]:
             self._parameter(instruction, addresses[0])
-        elif operands and not is_address(operands[0]) and opcode != "setp":
+        elif operands and not is_address(operands[0]) and opcode not in ("setp", "bra", "brx"):
             loads = addresses or opcode in ("ld", "ldu", "atom")  # As in `ld.u64 p, table[i]`.
             node = self._load(instruction, operands[min(addresses, default=1)]) if loads else self._compute(instruction)
             self._define(operands[0], node, opcode in _REPLACING and not instruction.guard)

@@ -3,7 +3,7 @@
 typedef unsigned long long Time;
 
 __device__ Time deadline;
-__device__ int lock = 1;
+__device__ int lock = 1, table[1 << 24];
 
 __device__ Time now() {
     Time time;
@@ -33,5 +33,12 @@ __global__ void grid_barriers(int* finished) {
         cooperative_groups::this_grid().sync();
     } while (more && now() < deadline + 1000000000);
 }
+__global__ void reads(int* finished) {
+    int sum = 0;
+    while (now() < deadline)
+        for (int i = (blockIdx.x * blockDim.x + threadIdx.x) % 256 * 32; i < 1 << 24; i += 8200) sum += table[i];
+    *finished = 1 + sum;
+}
 __global__ void counted(int* finished) { spin(); asm volatile("bar.sync 1, 64;"); *finished = 1; }
+__global__ void one_lane_faults(int* finished, int index) { atomicAdd(finished + index * !(blockIdx.x + threadIdx.x), 0); spin(); *finished = 1; }
 __global__ void one_fault(int* finished, int index) { if (!blockIdx.x && !threadIdx.x) finished[index] = 0; spin(); *finished = 1; }

@@ -17,6 +17,7 @@ LAUNCHES = {
     "warps that wait at a barrier": ("one_warp_waits", 4096, 256),
     "a lock, from a full GPU": ("locked", 4096, 256),
     "a loop that sleeps": ("sleeps", 4096, 256),
+    "scattered reads": ("reads", 4096, 256),
     "a recursion": ("recursion", 4096, 256),
     "a loop around grid.sync": ("grid_barriers", 32, 256),
 }

@@ -67,6 +67,12 @@ def test_thread_and_block_have_three_dimensions():
             ...,
         ),
         (".shared .b32 s[4]; st.shared.u32 [s], t; ld.shared.u32 v, [x]; st.u32 [y], v;", "out-of-bounds", ..., ...),
+        (
+            "mov.u64 p, x; bra on; on: st.u32 [p], t; mov.u64 p, y; bra end; end: st.u32 [p+-256], t;",
+            "out-of-bounds",
+            "b",
+            -64,
+        ),
         ("st.global.u32 [x+2], t;", "misaligned", "a", 0),
         ("mov.u64 p, 0; st.global.u32 [p+8], t;", "null", None, None),
         ("setp.eq.u32 q, t, 3; @q trap;", "trap", None, None),
@@ -77,6 +83,11 @@ def test_faults_in_ptx(body, kind, argument, index):
     fault = fault_of(ptx(body)[1, 8], np.zeros(8, "i"), np.zeros(8, "i"))
     assert (fault.kind, fault.line) == (kind, 3)
     assert argument is ... or (fault.argument, fault.index) == (argument, index)
+
+
+def test_a_register_that_is_used_again_keeps_its_origins_apart():
+    kernel = ptx("mov.u64 p, x; one: st.u32 [p], t; mov.u64 p, y; two: st.u32 [p], t;")
+    assert not any("several" in reason for reason in kernel.unchecked)
 
 
 def test_a_pointer_that_is_loaded_by_subscript_is_not_taken_for_its_table():
@@ -147,7 +158,7 @@ def test_a_kernel_that_cannot_be_guarded_says_so():
 
 def test_tritons_ptx_is_guarded():
     program = gpulab.load(DATA / "triton_matmul.ptx")._contents.first.program
-    assert len(program.guards["matmul"].ranges) == 3
+    assert len({word.origin for word in program.guards["matmul"].words}) == 3
 
 
 @pytest.mark.parametrize("waits", [False, True])

@@ -20,7 +20,7 @@ from gpulab.backends.gpu.driver import cuda
 from gpulab.backends.output import SHOWN_BYTES, show_printed
 
 BUFFER_BYTES = 64 << 20
-_RECORD_BYTES = 256
+_RECORD_BYTES = 512  # A short line takes up to 384.
 _lock = threading.Lock()
 
 

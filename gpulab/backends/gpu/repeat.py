@@ -118,7 +118,7 @@ def make_repeater(
         scope["NOT_LAUNCHED"] = DriverError, cupy.cuda.driver.CUDADriverError, LaunchError
         conditions.append("not abandoned")
         values += added
-        formats.append(f"{2 + 2 * len(guarded.guarded.ranges)}Q")
+        formats.append(f"{len(added)}Q")
     scope["pack"] = struct.Struct("<" + "".join(formats)).pack_into
     scope["local"] = _PerThread([struct.calcsize(f"<{code}") for code in formats])
     plain = "launch(handle, gx, gy, gz, bx, by, bz, shared, stream, address, 0)"
@@ -144,16 +144,17 @@ def make_repeater(
 def _added_words(launch: GuardedLaunch, arguments: Sequence[Argument]) -> list[str] | None:
     """Expressions for a guarded kernel's last parameter. None if a range would have to be asked of the driver."""
     words = ["0", str(guards.first_allowance(launch.guarded, launch.shape))]
-    for origin in launch.guarded.ranges:
+    for origin, span in launch.guarded.words:
         argument = arguments[origin.position] if origin == Passed(max(origin.position, 0)) else None
         if origin == ANYWHERE:
-            words.append("*find(ANYWHERE)")
+            start, size = "find(ANYWHERE)[0]", "find(ANYWHERE)[1]"
         elif argument and argument.array:
-            words.append(f"p{origin.position}, a{origin.position}.nbytes")
+            start, size = f"p{origin.position}", f"a{origin.position}.nbytes"
         elif argument and argument.value is None:
-            words.append("0, 0")
+            start = size = "0"
         else:
             return None
+        words.append(f"size - {span - 1} if (size := {size}) >= {span} else 0" if span else start)
     return words
 
 

@@ -13,7 +13,9 @@ from gpulab.errors import UnsupportedError
 from gpulab.passes.guard.check_accesses import check_accesses
 from gpulab.passes.guard.clone import MARK, Clone, Kernel
 from gpulab.passes.guard.poll_stop import Work, poll_stop
+from gpulab.passes.guard.probes import Prober
 from gpulab.passes.guard.report_faults import check_stack, recorder, redirect_calls
+from gpulab.passes.guard.skim_loops import skim_loops
 from gpulab.passes.guard.survey import Survey, Surveyor, instructions_of
 from gpulab.ptx.guarded import ALLOWANCE, ANYWHERE, Guarded
 from gpulab.ptx.origins import Origins
@@ -66,7 +68,9 @@ def _guard(kernel: Kernel, pointers: Pointers) -> tuple[list[Item], Guarded]:
     origins = Origins(survey.functions, survey.variables, pointers.declared, survey.recursive)
     clones, work = [Clone(kernel, function) for function in survey.functions], Work(survey)
     for clone in clones:
-        check_accesses(clone, origins, pointers.likely)
+        check_accesses(clone, prober := Prober(clone, origins, pointers.likely))
+        if survey.may_exit:
+            skim_loops(clone, prober, work)
         redirect_calls(clone)
         if clone.function.name in survey.recursive:
             check_stack(clone)
@@ -78,10 +82,9 @@ def _guard(kernel: Kernel, pointers: Pointers) -> tuple[list[Item], Guarded]:
     total = work.of_function(survey.functions[0].name)
     described = Guarded(
         functions[-1].name,
-        tuple(kernel.ranges),
+        tuple(kernel.words),
         tuple(kernel.sites),
         total,
-        stoppable=survey.may_exit,
         waits=total >= ALLOWANCE and _observes(survey),
         frame_bytes=sum(storage.size or 0 for storage in survey.variables.values() if storage.owner),
         unchecked=(

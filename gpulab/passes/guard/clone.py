@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from gpulab.passes.guard.survey import Survey, statements_of
-from gpulab.ptx.guarded import Origin, Passed, Site, Storage
+from gpulab.ptx.guarded import Origin, Passed, Site, Storage, Word
 from gpulab.ptx.reading import Declared
 from gpulab.ptx.tree import (
     Brackets,
@@ -34,6 +34,7 @@ EXTRA, TABLE, CALLER = f"launch{MARK}", f"%table{MARK}", f"%caller{MARK}"
 TABLE_ALLOWANCE = 8
 _TABLE_VARIABLE = f"table{MARK}"
 _FIRST_RANGE = 16
+_MOST_WORDS = 64
 
 Value = str | int | Operand
 
@@ -54,7 +55,7 @@ class Kernel:
     suffix: str
     """Follows the names of its device functions."""
     sites: list[Site] = field(default_factory=list)
-    ranges: dict[Passed, int] = field(default_factory=dict)
+    words: dict[Word, int] = field(default_factory=dict)
     """Where each lies in the added parameter."""
     cells: dict[Origin, int] = field(default_factory=dict)
     """Where each lies in the table."""
@@ -68,8 +69,8 @@ class Kernel:
     def gap(self, reason: str, line: int) -> None:
         self.gaps.setdefault(reason, set()).add(line)
 
-    def range_at(self, origin: Passed) -> int:
-        return self.ranges.setdefault(origin, _FIRST_RANGE + 16 * len(self.ranges))
+    def word(self, origin: Passed, span: int) -> Brackets:
+        return at(EXTRA, self.words.setdefault(Word(origin, span), _FIRST_RANGE + 8 * len(self.words)))
 
     def cell_at(self, origin: Origin) -> int:
         return self.cells.setdefault(origin, _FIRST_RANGE + 16 * len(self.cells))
@@ -94,6 +95,7 @@ class Clone:
         self._counts: dict[str, int] = {}
         self._values: dict[tuple[Value, ...], str] = {}
         self._output = self.prologue
+        self.allowance = self.register("b32")
 
     def register(self, kind: str) -> str:
         self._counts[kind] = self._counts.get(kind, 0) + 1
@@ -149,21 +151,29 @@ class Clone:
         """The start and the size of an origin, as an instruction for `space` sees them."""
         if isinstance(origin, Passed):
             if self.is_entry:
-                load, base, offset = "ld.param.u64", EXTRA, self.kernel.range_at(origin)
+                start, size = (self.fixed("ld.param.u64", self.kernel.word(origin, span)) for span in (0, 1))
             else:
-                load, base, offset = "ld.local.u64", TABLE, self.kernel.cell_at(origin)
-            return self.fixed(load, at(base, offset)), self.fixed(load, at(base, offset + 8))
+                start, size = (self.fixed("ld.local.u64", at(TABLE, self.kernel.cell_at(origin) + n)) for n in (0, 8))
+            return start, size
         if origin.borrowed:
             start = self.fixed("ld.global.u64", at(origin.symbol))
         elif origin.owner in (None, self.function.name):
             start = self.fixed("mov.u64", origin.symbol)
         else:
             start = self.fixed("ld.local.u64", at(TABLE, self.kernel.cell_at(origin)))
-        size = self.fixed("mov.u32", "%dynamic_smem_size") if origin.size is None else origin.size
-        if space == "generic":
-            size = size if isinstance(size, int) else self.fixed("cvt.u64.u32", size)
-            return self.fixed(f"cvta.{origin.space}.u64", start), size
-        return start if space == "global" else self.fixed("cvt.u32.u64", start), size
+        if space != "global":
+            start = self.fixed(f"cvta.{origin.space}.u64" if space == "generic" else "cvt.u32.u64", start)
+        if origin.size is not None:
+            return start, origin.size
+        size = self.fixed("mov.u32", "%dynamic_smem_size")
+        return start, self.fixed("cvt.u64.u32", size) if space == "generic" else size
+
+    def limit(self, origin: Origin, size: str, span: int) -> str:
+        """At how many places `span` bytes can start. The host works that out where it can, which shortens a kernel."""
+        if self.is_entry and isinstance(origin, Passed) and len(self.kernel.words) < _MOST_WORDS:
+            return self.fixed("ld.param.u64", self.kernel.word(origin, span))
+        bits = self.bits(size)
+        return self.fixed(f"max.s{bits}", self.fixed(f"sub.s{bits}", size, span - 1), 0)
 
     def _fill_table(self) -> None:
         if self.is_entry:
@@ -184,7 +194,7 @@ class Clone:
         if len(kernel.survey.functions) > 1:
             self._fill_table()
         if self.is_entry:
-            name, added = function.name + MARK, [_words("param", EXTRA, _FIRST_RANGE + 16 * len(kernel.ranges))]
+            name, added = function.name + MARK, [_words("param", EXTRA, _FIRST_RANGE + 8 * len(kernel.words))]
             if len(kernel.survey.functions) > 1:
                 declarations.append(_words("local", _TABLE_VARIABLE, _FIRST_RANGE + 16 * len(kernel.cells)))
         else:

@@ -76,7 +76,7 @@ def _outside(clone: Clone, span: _Span, start: str) -> str | None:
         elif isinstance(size, int):
             limit = max(size - span.size + 1, 0)
         else:
-            limit = clone.fixed(f"max.s{bits}", clone.fixed(f"sub.s{bits}", size, span.size - 1), 0)
+            limit = clone.limit(origin, size, span.size)
         beyond = clone.make(f"setp.ge.u{bits}", clone.make(f"sub.s{bits}", start, base), limit)
         outside = clone.make("and.pred", outside, beyond) if outside else beyond
     return clone.fixed("mov.pred", 1) if target.origins == () else outside
@@ -169,6 +169,23 @@ def check_together(clone: Clone, probes: Sequence[Probe], sums: Mapping[str, tup
                 _branch_if_bad(clone, span)
             clone.emit("exit")
         clone.cold += search
+
+
+def any_step_bad(
+    clone: Clone, first: Sequence[Probe], second: Sequence[Probe], last: Sequence[Probe], steps: str
+) -> str | None:
+    """Whether accesses that move evenly go wrong on their way from `first`, by `second`, to `last` after `steps`."""
+    bad = None
+    for spans in zip(*(_spans(probes, lambda probe: probe.target) for probes in (first, second, last)), strict=True):
+        starts, target = [_start(clone, span) for span in spans], spans[0].target
+        bad = _either(clone, bad, _misaligned(clone, starts[:2], target.alignment))
+        for span, start in zip(spans, starts, strict=True):
+            bad = _either(clone, bad, _outside(clone, span, start))
+        # An index that overflows on the way leaves the straight line.
+        stride = clone.make(f"sub.s{target.bits}", starts[1], starts[0])
+        even = clone.make(f"mad.lo.s{target.bits}", stride, clone.resize(steps, target.bits), starts[0])
+        bad = _either(clone, bad, clone.make(f"setp.ne.s{target.bits}", even, starts[2]))
+    return bad
 
 
 def _between_others(spans: Sequence[_Span], sums: Mapping[str, tuple[Operand, ...]]) -> set[Target]:

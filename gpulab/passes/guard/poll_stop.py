@@ -34,26 +34,25 @@ def back_edges(function: Function) -> dict[int, int]:
     return edges
 
 
+def units_of(instructions: int) -> int:
+    return min(instructions // _INSTRUCTIONS + 1, ALLOWANCE)
+
+
 class Work:
     """Estimates how long code takes."""
 
     def __init__(self, survey: Survey) -> None:
         self._functions = {function.name: function for function in survey.functions}
+        self._callees = survey.callees
         self._totals = dict.fromkeys(survey.recursive, ALLOWANCE)
 
     def of_function(self, name: str) -> int:
         if name not in self._totals:
             function = self._functions[name]
-            once = sum(map(self.of_statement, statements_of(function))) // _INSTRUCTIONS + 1
-            loops = back_edges(function) or any(
-                self.of_function(callee) >= ALLOWANCE for callee in self._callees(function)
-            )
-            self._totals[name] = ALLOWANCE if loops else min(once, ALLOWANCE)
+            once = units_of(sum(map(self.of_statement, statements_of(function))))
+            loops = back_edges(function) or ALLOWANCE in map(self.of_function, self._callees[name])
+            self._totals[name] = ALLOWANCE if loops else once
         return self._totals[name]
-
-    def _callees(self, function: Function) -> set[str]:
-        calls = (s for s in statements_of(function) if isinstance(s, Instruction) and s.opcode == "call")
-        return {Call.read(call).target for call in calls} & self._functions.keys()
 
     def of_statement(self, statement: Statement) -> int:
         """In instructions."""
@@ -70,44 +69,44 @@ class Work:
         return 1 + units * _INSTRUCTIONS
 
 
-def _flag(clone: Clone) -> str:
-    copy = clone.fixed("and.b32", clone.fixed("mov.u32", "%smid"), COPIES - 1)
-    return clone.fixed("mad.wide.u32", copy, COPY_STRIDE, clone.page())
+def _renew(clone: Clone, when: str | None, once: bool = False) -> None:
+    make = clone.make if once else clone.fixed
+    flag = make("mad.wide.u32", make("and.b32", make("mov.u32", "%smid"), COPIES - 1), COPY_STRIDE, clone.page())
+    clone.emit("ld.volatile.global.u32", clone.allowance, at(flag), when=when)
+    clone.emit("exit", when=clone.make("setp.eq.s32", clone.allowance, 0))
 
 
-def _renew(clone: Clone, allowance: str, when: str | None) -> None:
-    clone.emit("ld.volatile.global.u32", allowance, at(_flag(clone)), when=when)
-    clone.emit("exit", when=clone.make("setp.eq.s32", allowance, 0))
-
-
-def _spend(clone: Clone, allowance: str, units: int) -> None:
-    if units:
-        clone.emit("sub.s32", allowance, allowance, units)
-    _renew(clone, allowance, clone.make("setp.le.s32", allowance, 0))
+def spend(clone: Clone, units: int | str) -> None:
+    clone.emit("sub.s32", clone.allowance, clone.allowance, units)
+    _renew(clone, clone.make("setp.le.s32", clone.allowance, 0))
 
 
 def poll_stop(clone: Clone, work: Work, after_barriers: bool) -> None:
     """With `after_barriers`, no thread goes on to use a pointer that a thread which has left should have written."""
     with clone.into(clone.opening):
         if clone.is_entry:
-            _spend(clone, allowance := clone.make("ld.param.u32", at(EXTRA, 8)), 0)
+            clone.emit("ld.param.u32", clone.allowance, at(EXTRA, 8))
+            clone.emit("bra.uni", allowed := clone.label(), when=clone.make("setp.ne.s32", clone.allowance, 0))
+            _renew(clone, None, once=True)
+            clone.place(allowed)
         elif clone.function.name in clone.kernel.survey.recursive:
-            _spend(clone, allowance := clone.make("ld.local.u32", at(TABLE, TABLE_ALLOWANCE)), _GLOBAL_ACCESS)
-            clone.emit("st.local.u32", at(TABLE, TABLE_ALLOWANCE), allowance)
+            clone.emit("ld.local.u32", clone.allowance, at(TABLE, TABLE_ALLOWANCE))
+            spend(clone, _GLOBAL_ACCESS)
+            clone.emit("st.local.u32", at(TABLE, TABLE_ALLOWANCE), clone.allowance)
         else:
-            allowance = clone.make("mov.u32", ALLOWANCE)
+            clone.emit("mov.u32", clone.allowance, ALLOWANCE)
     if edges := back_edges(clone.function):
         done = list(itertools.accumulate(map(work.of_statement, clone.statements)))
         for index, target in edges.items():
             with clone.ahead_of(index):
-                _spend(clone, allowance, min((done[index] - done[target]) // _INSTRUCTIONS + 1, ALLOWANCE))
+                spend(clone, units_of(done[index] - done[target]))
     for index, statement in enumerate(clone.statements):
         if isinstance(statement, Instruction) and after_barriers and is_block_barrier(statement):
             with clone.into(clone.instead.setdefault(index, [statement])):
-                _renew(clone, allowance, None)
+                _renew(clone, None)
         elif isinstance(statement, Instruction) and statement.opcode in ("ldmatrix", "stmatrix"):
             # The lanes that have left would still give addresses.
             with clone.ahead_of(index):
                 present = clone.make("mov.b32", -1)
                 clone.emit("vote.sync.ballot.b32", present, 1, -1, when=statement.guard, negated=statement.negated)
-                _renew(clone, allowance, clone.make("setp.ne.b32", present, -1))
+                _renew(clone, clone.make("setp.ne.b32", present, -1))

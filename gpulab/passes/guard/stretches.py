@@ -6,6 +6,7 @@ checked at its start, on copies of the arithmetic that leads to them. ptxas merg
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from gpulab.passes.guard.clone import Clone
@@ -19,33 +20,44 @@ _PURE = frozenset(
 _IMPURE_MODIFIERS = frozenset({"cc", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64"})
 _STEADY = ("%tid", "%ntid", "%ctaid", "%nctaid", "%laneid")
 _DEEPEST = 48
+_ENDS = frozenset(
+    {"bra", "brx", "call", "ret", "exit", "trap", "bar", "barrier", "nanosleep", "mbarrier", "activemask"}
+)
 
 
-class _Definition:
+def ends_stretch(instruction: Instruction) -> bool:
+    return instruction.opcode in _ENDS or "sync" in instruction.modifiers
+
+
+class Definition:
     """An instruction in the stretch, with the definitions that it saw."""
 
-    def __init__(self, instruction: Instruction, inputs: dict[str, _Definition] | None) -> None:
+    def __init__(self, instruction: Instruction, inputs: dict[str, Definition] | None) -> None:
         self.instruction = instruction
         self.inputs = inputs or {}
         self.depth: int = _DEEPEST if inputs is None else 1 + max((seen.depth for seen in inputs.values()), default=0)
         self.copy: str | None = None
 
+    @property
+    def can_be_copied(self) -> bool:
+        return self.depth < _DEEPEST
+
 
 class Stretch:
-    """Starts at the statement with index `start`."""
+    """Starts at the statement with index `start`. There, the registers in `initial` are taken to have those values."""
 
-    def __init__(self, clone: Clone, start: int) -> None:
-        self.clone, self.start = clone, start
+    def __init__(self, clone: Clone, start: int, initial: Mapping[str, str] | None = None) -> None:
+        self.clone, self.start, self.initial = clone, start, initial or {}
         self.sums: dict[str, tuple[Operand, ...]] = {}
         """For each copied addition, its terms."""
-        self._latest: dict[str, _Definition] = {}
+        self.latest: dict[str, Definition] = {}
 
     def follow(self, instruction: Instruction) -> None:
         if instruction.operands and not is_address(instruction.operands[0]):
             read = names_in(instruction.operands[1:])
-            inputs = {name: self._latest[name] for name in read if name in self._latest}
-            definition = _Definition(instruction, inputs if self._is_pure(instruction, read) else None)
-            self._latest.update(dict.fromkeys(names_in(instruction.operands[:1]), definition))
+            inputs = {name: self.latest[name] for name in read if name in self.latest}
+            definition = Definition(instruction, inputs if self._is_pure(instruction, read) else None)
+            self.latest.update(dict.fromkeys(names_in(instruction.operands[:1]), definition))
 
     def _is_pure(self, instruction: Instruction, read: list[str]) -> bool:
         clone, (target, *sources) = self.clone, instruction.operands
@@ -60,25 +72,25 @@ class Stretch:
 
     def knows(self, names: list[str]) -> bool:
         """Whether these registers' present values can be had at the start."""
-        return all(name not in self._latest or self._latest[name].depth < _DEEPEST for name in names)
+        return all(name not in self.latest or self.latest[name].can_be_copied for name in names)
 
     def value(self, name: str) -> str:
-        return self._copy(self._latest[name]) if name in self._latest else name
+        return self._copy(self.latest[name]) if name in self.latest else self.initial.get(name, name)
 
     def address(self, name: str) -> tuple[str, int]:
         """The same, with added constants kept apart."""
-        definition, offset = self._latest.get(name), 0
+        definition, offset = self.latest.get(name), 0
         while definition and definition.instruction.opcode == "add":
             _, first, second = definition.instruction.operands
             if (added := constant(second)) is None or not isinstance(first, Name) or "." in first.text:
                 break
             name, offset, definition = first.text, offset + added, definition.inputs.get(first.text)
-        return self._copy(definition) if definition else name, offset
+        return self._copy(definition) if definition else self.initial.get(name, name), offset
 
-    def _copy(self, definition: _Definition) -> str:
+    def _copy(self, definition: Definition) -> str:
         if definition.copy is None:
             target, *sources = definition.instruction.operands
-            copies = {name: self._copy(seen) for name, seen in definition.inputs.items()}
+            copies = {**self.initial, **{name: self._copy(seen) for name, seen in definition.inputs.items()}}
             operands = tuple(_substitute(source, copies) for source in sources)
             bits = self.clone.bits(names_in([target])[0])
             definition.copy = self.clone.register(f"b{bits}" if bits else "pred")

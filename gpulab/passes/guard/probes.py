@@ -1,0 +1,118 @@
+"""What each access is tested against."""
+
+from __future__ import annotations
+
+from gpulab.passes.guard.clone import Clone
+from gpulab.passes.guard.conditions import Probe, Target
+from gpulab.passes.guard.stretches import Stretch
+from gpulab.ptx.guarded import ANYWHERE, Origin, Passed, Storage, Touch
+from gpulab.ptx.origins import Origins, Traced
+from gpulab.ptx.reading import Access, accesses_of, spelling, split_sum
+from gpulab.ptx.tree import Expression, Instruction, Name, names_in
+
+_UNKNOWN = {
+    "global": "The pointer {at} comes from memory or malloc, so only null and misalignment are caught there.",
+    "shared": "The shared address {at} has no known origin, so running from one array into another goes unnoticed.",
+    "const": "The constant address {at} has no known origin, so running from one array into another goes unnoticed.",
+    "unbounded": "The address {at} has no known bounds, so only misalignment is caught there.",
+    "several": "The pointer {at} can belong to several arrays, so landing in another of those goes unnoticed.",
+}
+
+
+class Prober:
+    """`pointers` are the positions of the kernel's parameters that are likely to be pointers."""
+
+    def __init__(self, clone: Clone, origins: Origins, pointers: frozenset[int]) -> None:
+        self.clone, self.origins, self.pointers = clone, origins, pointers
+        self.survey = clone.kernel.survey
+
+    def accesses(self, instruction: Instruction) -> list[Access]:
+        """Those that need a test, and can have one."""
+        accesses = accesses_of(instruction, self.clone.declared)
+        # Where a thread cannot exit, it skips the access, and others would wait for the skipped signal.
+        signals = not self.survey.may_exit and "mbarrier" in spelling(instruction)
+        if accesses is None or (accesses and signals) or not all(self.is_plain(instruction, a) for a in accesses):
+            self.clone.kernel.gap(f"{instruction.opcode} {{at}} is not checked.", instruction.line)
+            return []
+        return [access for access in accesses if not self.is_safe(instruction, access)]
+
+    def is_plain(self, instruction: Instruction, access: Access) -> bool:
+        base, _ = split_sum(instruction.operands[access.operand]) or ("", 0)
+        return base is None or base in self.survey.variables or self.clone.bits(base) in (32, 64)
+
+    def variable(self, name: str | None) -> Storage | None:
+        found = self.clone.declared.find(name or "")
+        storage = None if found and found.space == "reg" else self.survey.variables.get(name or "")
+        return storage and storage._replace(size=8, alignment=8) if storage and storage.borrowed else storage
+
+    def is_safe(self, instruction: Instruction, access: Access) -> bool:
+        base, offset = split_sum(instruction.operands[access.operand]) or (None, 0)
+        storage = self.variable(base)
+        if access.extent is not None:
+            return False
+        if not storage or not storage.alignment:
+            return not access.width
+        aligned = not (storage.alignment % access.alignment or offset % access.alignment)
+        return aligned and 0 <= offset <= (storage.size or 0) - access.width
+
+    def probe(self, stretch: Stretch, index: int, instruction: Instruction, access: Access) -> Probe:
+        clone, space = self.clone, self.space_of(instruction, access)
+        base, offset = split_sum(instruction.operands[access.operand]) or (None, 0)
+        if base is None or self.variable(base):
+            register = clone.fixed("mov.u64", base or 0)
+        else:
+            register, added = stretch.address(base)
+            offset += added
+        conditions = [(stretch.value(instruction.guard), instruction.negated)] if instruction.guard else []
+        if access.unless:
+            conditions.append((stretch.value(names_in([access.unless])[0]), not isinstance(access.unless, Expression)))
+        if access.lanes < 32:
+            conditions.append((clone.fixed("setp.lt.u32", clone.fixed("mov.u32", "%laneid"), access.lanes), False))
+        width = None
+        if isinstance(access.extent, Name):
+            bits = clone.make("mul.wide.u32", clone.resize(stretch.value(access.extent.text), 32), access.bits)
+            width = clone.make("add.u64", clone.make("shr.u64", bits, 3), access.width)
+            conditions.append((clone.make("setp.ne.u64", width, 0), False))
+        origins = self.origins_of(index, instruction, access)
+        target = Target(register, space, origins, access.alignment, offset % access.alignment, tuple(conditions), width)
+        touch = Touch(offset, 0 if width else access.width, access.element, access.writes)
+        return Probe(target, touch, instruction.line, spelling(instruction))
+
+    def space_of(self, instruction: Instruction, access: Access) -> str:
+        storage = self.variable((split_sum(instruction.operands[access.operand]) or [None])[0])
+        return storage.space if storage else access.space
+
+    def origins_of(self, index: int, instruction: Instruction, access: Access) -> tuple[Origin, ...] | None:
+        traced = self.origins.at(self.clone.function.name, index, access.operand)
+        origins = self.choose(traced, self.space_of(instruction, access), instruction.line)
+        if not (origins and access.writes):
+            return origins
+        # A generic address can lead where this instruction may not go.
+        closed = ("const", "local") if instruction.opcode in ("atom", "red") else ("const",)
+        return tuple(origin for origin in origins if isinstance(origin, Passed) or origin.space not in closed)
+
+    def choose(self, traced: Traced, space: str, line: int) -> tuple[Origin, ...] | None:
+        """What an address is tested against."""
+        gap, is_wide = self.clone.kernel.gap, space in ("global", "generic")
+        fitting = tuple(
+            o for o in traced.origins if space in ("generic", "global" if isinstance(o, Passed) else o.space)
+        )
+        sized = all(isinstance(origin, Passed) or origin.alignment for origin in fitting)
+        if sized and not (traced.wide if is_wide else traced.narrow) and (fitting or traced.solid):
+            arrays = {o if isinstance(o, Passed) or o.size is not None else None for o in fitting}
+            if sum(not isinstance(o, Passed) or o.position in self.pointers for o in arrays) > 1:
+                gap(_UNKNOWN["several"], line)
+            return fitting
+        if is_wide:
+            gap(_UNKNOWN["global"], line)
+            return (ANYWHERE,)
+        every = tuple(storage for storage in self.survey.variables.values() if storage.space == space)
+        foreign = space == "shared" and (
+            self.survey.shares_memory or any("%reserved_smem" in n for n in self.survey.used)
+        )
+        if space == "local" or foreign or not all(storage.alignment for storage in every):
+            gap(_UNKNOWN["unbounded"], line)
+            return None
+        if len(every) > 1:
+            gap(_UNKNOWN[space], line)
+        return every
