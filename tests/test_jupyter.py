@@ -40,7 +40,8 @@ def test_the_first_notebook_runs_top_to_bottom(backend, tmp_path):
     outputs = execute(nbformat.read(ROOT / "notebooks" / "01_first_kernel.ipynb", 4), tmp_path)
     assert "x.astype(np.float32)" in printed(outputs[3])
     assert "block 1, thread 2: i = 5" in printed(outputs[7])
-    assert "out-of-bounds" in outputs[8][-1].data["text/plain"]
+    assert "read x[1000]; x has 1000 elements" in printed(outputs[9])
+    assert "[race]" in outputs[10][-1].data["text/plain"]
     assert not [output for cell in outputs for output in cell if output.get("name") == "stderr"]
 
 

@@ -32,6 +32,7 @@ def blank_page(alarm: int) -> bytes:
     page = bytearray(layout.PAGE_BYTES)
     for start in range(0, layout.SITE, layout.COPY_STRIDE):
         struct.pack_into("<I", page, start, layout.ALLOWANCE)
+    page[layout.LOWEST :] = b"\xff" * (layout.PAGE_BYTES - layout.LOWEST)
     struct.pack_into("<Q", page, layout.ALARM, alarm)
     return bytes(page)
 
@@ -64,8 +65,8 @@ class Report(NamedTuple):
 
 
 def read_report(guarded: Guarded, page: bytes) -> Report:
-    number, count = struct.unpack_from("<II", page, layout.SITE)
-    thread, address, start, caller = min(list(layout.REPORT.iter_unpack(page[layout.REPORTS :]))[: count or 1])
+    (number,) = struct.unpack_from("<I", page, layout.SITE)
+    thread, address, start, caller = min(layout.REPORT.iter_unpack(page[layout.REPORTS :]))
     choice, site = divmod(number, 1 << layout.CHOICE_SHIFT)
     return Report(guarded.sites[site - 1], choice, thread, address, start, caller)
 

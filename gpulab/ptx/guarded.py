@@ -18,11 +18,11 @@ COPIES, COPY_STRIDE = 32, 128
 """Each SM reads one copy. A single address would make the whole GPU queue for one slice of the L2 cache."""
 SITE = COPIES * COPY_STRIDE
 """32 bits: the site of the first fault, counted from 1. The bits from `CHOICE_SHIFT` up choose among its variables."""
-COUNT, LOWEST, ALARM, REPORTS = SITE + 4, SITE + 8, SITE + 16, SITE + 32
-"""How many reports there are; the lowest thread's number, inverted; the address of a host word to set; the reports."""
+COUNT, LOWEST, ALARM, REPORTS = SITE + 4, SITE + 16, SITE + 24, SITE + 32
+"""Which report is written next; the lowest thread's number; the address of a host word to set; a ring of reports."""
 REPORT = struct.Struct("<QQQI4x")
 """The thread's number, the address, the start of the chosen variable, and the caller's line."""
-MOST_REPORTS = 64
+MOST_REPORTS = 256
 PAGE_BYTES = REPORTS + MOST_REPORTS * REPORT.size
 CHOICE_SHIFT = 22
 THREAD_BITS = 10

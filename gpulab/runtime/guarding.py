@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from gpulab.passes.guard import MARK, Pointers, guard_kernels
 from gpulab.ptx.guarded import Guarded
+from gpulab.ptx.header import read_header
 from gpulab.ptx.printer import print_tree
 from gpulab.ptx.tree import Directive, Function, Tree
 from gpulab.runtime.entry import Entry
@@ -45,7 +46,8 @@ class Guards(NamedTuple):
 def assemble_guarded(
     tool: Assembler, ptx: str, tree: Tree, entries: Sequence[Entry], file: str | None
 ) -> tuple[Assembled, Guards]:
-    added, kernels, refusals = guard_kernels(tree, {entry.symbol: _pointers(entry) for entry in entries}, file)
+    pointers = {entry.symbol: _pointers(entry) for entry in entries}
+    added, kernels, refusals = guard_kernels(tree, pointers, file, read_header(ptx))
     if not kernels:
         return tool.assemble(ptx), Guards({}, refusals)
     text = print_tree(added).text

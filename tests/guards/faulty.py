@@ -77,7 +77,7 @@ FAULTY = {
     "an async copy's source": Faulty("__shared__ float4 q[64]; float* s = (float*)q; if (i < 32)\n" + COPY.format("", "q + i", "x + 4 * i", "") + WAIT, OUT, "x", 40, 10),
     "an async copy's sized source": Faulty("__shared__ float4 q[64]; float* s = (float*)q; if (i < 32)\n" + COPY.format(", %2", "q + i", "x + 4 * i", ', "r"(i == 12 ? 4 : 0)') + WAIT, OUT, "x", 48, 12),
     "an async copy's target": Faulty("__shared__ __align__(16) float s[16]; if (i < 32)\n" + COPY.format("", "s + 4 * i", "x", "") + WAIT, OUT, "s", 16, 4),
-    "a matrix load": Faulty(f"__shared__ __align__(16) float s[24]; s[i % 24] = 1; __syncthreads(); if (i >= 32) return;\n{MATRIX}\n*y = r;", OUT, "s", 24, 6),
+    "a matrix load": Faulty(f"__shared__ __align__(16) float s[24]; s[i % 24] = 1; __syncthreads(); if (i >= 32) return;\n{MATRIX}\n*y = r;", OUT, "s", 24, None),
     "a tensor-core fragment": Faulty("using namespace nvcuda::wmma; fragment<accumulator, 16, 16, 16, float> c; fill_fragment(c, 1); if (i < 32)\nstore_matrix_sync(y, c, n - 24, mem_row_major); //!", OUT, "y", 40, None, "#include <mma.h>"),
     "before a barrier": Faulty("for (int k = 0; k < 3; k++) { if (k == 1)\ny[i] = k; //!\n__syncthreads(); }", OUT, "y", 40, 40, block=64),
     "before a counted barrier": Faulty("y[i] = 1; //!" + COUNTED, OUT, "y", 40, 40, block=64),

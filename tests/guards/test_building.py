@@ -156,6 +156,13 @@ def test_a_kernel_that_cannot_be_guarded_says_so():
     assert "not checked on a GPU" in reason and "calls is declared inside a function" in reason
 
 
+def test_ptx_for_an_old_target_is_guarded():
+    old = ".version 6.0\n.target sm_52\n.address_size 64\n" + SAXPY_PTX.replace(
+        "done:", "done: @%out bra last; @%out bra done; last:"
+    )
+    assert fault_of(gpulab.compile_ptx(old)["saxpy"][1, 32], 1.0, *np.zeros((2, 31), "f"), 32).index == 31
+
+
 def test_tritons_ptx_is_guarded():
     program = gpulab.load(DATA / "triton_matmul.ptx")._contents.first.program
     assert len({word.origin for word in program.guards["matmul"].words}) == 3

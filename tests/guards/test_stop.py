@@ -52,7 +52,7 @@ def test_stop_leaves_host_arrays_as_they_were(cupy):
 @pytest.mark.parametrize("kernel", ["one_fault", "one_lane_faults"])
 def test_a_fault_stops_the_other_threads(guarded, kernel):
     module, finished = endless.load(), gpulab.to_device(np.zeros(1, "i"))
-    launch = prepare(module, kernel, 4096 if guarded == "gpu" else 2, 64)
+    launch = prepare(module, kernel, 4096 if guarded == "gpu" else 1, 64)
     with pytest.raises(gpulab.KernelFault, match=r"finished\[1\]"):
         launch(finished, 1)
     assert not finished.get()[0]

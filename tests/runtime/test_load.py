@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 import gpulab
+from gpulab.backends import selection
+from gpulab.runtime.build import Needs, build
+from gpulab.runtime.source import from_text
 from gpulab.toolchain import fatbin
 from tests.support import SAXPY_CUDA, SAXPY_PTX, build_with_nvcc, vectors
 
@@ -27,7 +30,7 @@ FATBINS = {
 
 
 def cubin(source=SOURCE, arch=None):
-    return gpulab.compile_cuda(source, arch=arch)._contents.first.program.cubin
+    return build(from_text("cuda", source, (), arch, ()), Needs(selection.current().arch)).program.cubin
 
 
 def assert_runs(module):
@@ -41,7 +44,7 @@ def assert_runs(module):
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_100", "sm_120"])
-def test_a_cubin_tells_its_kernels_and_variables_with_no_driver(arch):
+def test_a_cubin_tells_its_kernels_and_variables_with_no_driver(sim, arch):
     compiled = gpulab.compile_cuda(SOURCE, arch=arch)
     module = gpulab.load(compiled._contents.first.program.cubin)
     assert module["saxpy"].signature == "saxpy(float arg1, const float* arg2, float* arg3, int arg4)"

@@ -20,7 +20,9 @@ from gpulab.backends.gpu.driver import cuda
 from gpulab.backends.output import SHOWN_BYTES, show_printed
 
 BUFFER_BYTES = 64 << 20
-_RECORD_BYTES = 512  # A short line takes up to 384.
+_RECORD_BYTES = 256
+_SURVIVING = 8
+"""The buffer is a ring, and once it has wrapped only a part of it is printed. An eighth is taken as a sign of that."""
 _lock = threading.Lock()
 
 
@@ -61,6 +63,6 @@ def _show(file: IO[bytes], capacity: int) -> None:
     shown = file.read(SHOWN_BYTES)
     lines = shown.count(b"\n") + sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 20), b""))
     note = ""
-    if lines * _RECORD_BYTES >= capacity > 0:
+    if lines * _RECORD_BYTES * _SURVIVING >= capacity > 0:
         note = f"[The GPU's printf buffer of {capacity:,} bytes may have overflowed and lost earlier lines.]\n"
     show_printed(shown, total, note)

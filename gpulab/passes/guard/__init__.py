@@ -5,6 +5,7 @@ The copies go into the user's module, so that they share its variables. They add
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from gpulab.passes.guard.report_faults import check_stack, recorder, redirect_ca
 from gpulab.passes.guard.skim_loops import skim_loops
 from gpulab.passes.guard.survey import Survey, Surveyor, instructions_of
 from gpulab.ptx.guarded import ALLOWANCE, ANYWHERE, Guarded
+from gpulab.ptx.header import Header
 from gpulab.ptx.origins import Origins
 from gpulab.ptx.tree import Function, Instruction, Item, Tree
 
@@ -46,14 +48,15 @@ class Guarding(NamedTuple):
     """Why the other kernels have no guarded copy."""
 
 
-def guard_kernels(tree: Tree, kernels: Mapping[str, Pointers], file: str | None) -> Guarding:
+def guard_kernels(tree: Tree, kernels: Mapping[str, Pointers], file: str | None, header: Header) -> Guarding:
     """`file` is the name of the user's text in `.loc` directives, or None if the user wrote the PTX."""
     surveyor = Surveyor(tree, file)
+    can_sleep = (header.version or (0, 0)) >= (6, 3) and not re.fullmatch(r"sm_[1-6]\d", header.target or "")
     items: list[Item] = [recorder()]
     guarded, refusals = {}, {}
     for number, (symbol, pointers) in enumerate(kernels.items()):
         try:
-            added, guarded[symbol] = _guard(Kernel(surveyor.survey(symbol), f"{MARK}{number}"), pointers)
+            added, guarded[symbol] = _guard(Kernel(surveyor.survey(symbol), f"{MARK}{number}", can_sleep), pointers)
             items += added
         except UnsupportedError as error:
             refusals[symbol] = str(error)

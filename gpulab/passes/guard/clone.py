@@ -54,6 +54,7 @@ class Kernel:
     survey: Survey
     suffix: str
     """Follows the names of its device functions."""
+    can_sleep: bool
     sites: list[Site] = field(default_factory=list)
     words: dict[Word, int] = field(default_factory=dict)
     """Where each lies in the added parameter."""

@@ -144,8 +144,9 @@ def check_alone(clone: Clone, probes: Sequence[Probe]) -> str:
 def check_together(clone: Clone, probes: Sequence[Probe], sums: Mapping[str, tuple[Operand, ...]]) -> None:
     """One branch covers all the accesses. A thread that takes it then finds the first line at fault, and exits."""
     by_line = _spans(probes, lambda probe: (probe.target, probe.line))
-    if len(by_line) == 1:
-        _branch_if_bad(clone, by_line[0])
+    if len(by_line) <= 2:
+        for span in by_line:
+            _branch_if_bad(clone, span)
         return
     spans = _spans(probes, lambda probe: probe.target)
     inner, bad = _between_others(spans, sums), None

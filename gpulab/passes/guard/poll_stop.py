@@ -1,7 +1,7 @@
 """Let the host, or a thread that faults, end a launch.
 
 A thread spends an allowance at each backward branch, by the work in that loop. When none is left it reads a new one
-from the page, and exits if that is zero. All this is predicated, so it never splits a warp.
+from the page, and exits if that is zero.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from gpulab.ptx.tree import Directive, Function, Instruction, Label, Statement, 
 _INSTRUCTIONS = 16
 """In one unit of work. With the rest, this bounds a whole allowance to some milliseconds on a full GPU."""
 _GLOBAL_ACCESS, _ATOMIC, _LOOPING_CALL = 16, 256, 1024
+_NAP = 32
+"""Nanoseconds. Lanes in a loop keep their warp until they sleep, and another lane may be waiting to report a fault."""
 
 
 def back_edges(function: Function) -> dict[int, int]:
@@ -69,16 +71,23 @@ class Work:
         return 1 + units * _INSTRUCTIONS
 
 
-def _renew(clone: Clone, when: str | None, once: bool = False) -> None:
-    make = clone.make if once else clone.fixed
-    flag = make("mad.wide.u32", make("and.b32", make("mov.u32", "%smid"), COPIES - 1), COPY_STRIDE, clone.page())
-    clone.emit("ld.volatile.global.u32", clone.allowance, at(flag), when=when)
+def _renew(clone: Clone, unless: str | None = None, sleeps: bool = False) -> None:
+    done = clone.label()
+    if unless:
+        clone.emit("bra", done, when=unless)
+    if sleeps and clone.kernel.can_sleep:
+        clone.emit("nanosleep.u32", _NAP)
+    copy = clone.make("and.b32", clone.make("mov.u32", "%smid"), COPIES - 1)
+    clone.emit(
+        "ld.volatile.global.u32", clone.allowance, at(clone.make("mad.wide.u32", copy, COPY_STRIDE, clone.page()))
+    )
     clone.emit("exit", when=clone.make("setp.eq.s32", clone.allowance, 0))
+    clone.place(done)
 
 
 def spend(clone: Clone, units: int | str) -> None:
     clone.emit("sub.s32", clone.allowance, clone.allowance, units)
-    _renew(clone, clone.make("setp.le.s32", clone.allowance, 0))
+    _renew(clone, unless=clone.make("setp.gt.s32", clone.allowance, 0), sleeps=True)
 
 
 def poll_stop(clone: Clone, work: Work, after_barriers: bool) -> None:
@@ -86,9 +95,7 @@ def poll_stop(clone: Clone, work: Work, after_barriers: bool) -> None:
     with clone.into(clone.opening):
         if clone.is_entry:
             clone.emit("ld.param.u32", clone.allowance, at(EXTRA, 8))
-            clone.emit("bra.uni", allowed := clone.label(), when=clone.make("setp.ne.s32", clone.allowance, 0))
-            _renew(clone, None, once=True)
-            clone.place(allowed)
+            _renew(clone, unless=clone.make("setp.ne.s32", clone.allowance, 0))
         elif clone.function.name in clone.kernel.survey.recursive:
             clone.emit("ld.local.u32", clone.allowance, at(TABLE, TABLE_ALLOWANCE))
             spend(clone, _GLOBAL_ACCESS)
@@ -103,10 +110,10 @@ def poll_stop(clone: Clone, work: Work, after_barriers: bool) -> None:
     for index, statement in enumerate(clone.statements):
         if isinstance(statement, Instruction) and after_barriers and is_block_barrier(statement):
             with clone.into(clone.instead.setdefault(index, [statement])):
-                _renew(clone, None)
+                _renew(clone)
         elif isinstance(statement, Instruction) and statement.opcode in ("ldmatrix", "stmatrix"):
             # The lanes that have left would still give addresses.
             with clone.ahead_of(index):
                 present = clone.make("mov.b32", -1)
                 clone.emit("vote.sync.ballot.b32", present, 1, -1, when=statement.guard, negated=statement.negated)
-                _renew(clone, clone.make("setp.ne.b32", present, -1))
+                _renew(clone, unless=clone.make("setp.eq.b32", present, -1))

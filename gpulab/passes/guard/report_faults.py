@@ -18,45 +18,29 @@ from gpulab.ptx.tree import Directive, Function, Instruction, Label, Name, Numbe
 
 _RECORD = f"record{MARK}"
 # The first fault fixes the site, since later ones may only be its consequences. There, the lowest thread wins.
+# Every edit of a cell assembles this again, so it is kept short: the host stops the other SMs when it sees the alarm.
 _RECORDER = f"""
 .func {_RECORD}(.reg .b64 %page, .reg .b32 %site, .reg .b32 %line, .reg .b64 %address, .reg .b64 %start) {{
     .reg .b32 %a, %b, %c;
     .reg .b64 %thread, %wide, %at;
     .reg .pred %p;
     mov.u32 %a, %smid; and.b32 %a, %a, {guarded.COPIES - 1}; mad.wide.u32 %at, %a, {guarded.COPY_STRIDE}, %page;
-    st.volatile.global.u32 [%at], 0;
-    ld.volatile.global.u32 %a, [%page+{guarded.SITE}];
-    setp.eq.u32 %p, %a, 0;
-    @%p atom.global.cas.b32 %a, [%page+{guarded.SITE}], 0, %site;
-    setp.ne.u32 %p, %a, 0;
-    @%p bra later;
-    ld.global.u64 %at, [%page+{guarded.ALARM}];
-    st.volatile.global.u32 [%at], 1;
-spread:
-    .pragma "nounroll";
-    cvt.u64.u32 %at, %a; add.u64 %at, %at, %page;
-    st.volatile.global.u32 [%at], 0;
-    add.u32 %a, %a, {guarded.COPY_STRIDE};
-    setp.lt.u32 %p, %a, {guarded.SITE};
-    @%p bra spread;
-    mov.u32 %a, %site;
-later:
-    setp.ne.u32 %p, %a, %site;
-    @%p ret;
+    st.global.u32 [%at], 0;
     mov.u32 %a, %ctaid.z; mov.u32 %b, %nctaid.y; mov.u32 %c, %ctaid.y; mad.lo.u32 %a, %a, %b, %c;
     mov.u32 %b, %nctaid.x; mov.u32 %c, %ctaid.x; cvt.u64.u32 %wide, %c; mad.wide.u32 %wide, %a, %b, %wide;
     mov.u32 %a, %tid.z; mov.u32 %b, %ntid.y; mov.u32 %c, %tid.y; mad.lo.u32 %a, %a, %b, %c;
     mov.u32 %b, %ntid.x; mov.u32 %c, %tid.x; mad.lo.u32 %a, %a, %b, %c;
     cvt.u64.u32 %thread, %a; mad.lo.u64 %thread, %wide, {1 << guarded.THREAD_BITS}, %thread;
-    not.b64 %wide, %thread;
-    ld.volatile.global.u64 %at, [%page+{guarded.LOWEST}];
-    setp.lt.u64 %p, %at, %wide;
-    @%p atom.global.max.u64 %at, [%page+{guarded.LOWEST}], %wide;
-    setp.ge.u64 %p, %at, %wide;
+    ld.global.cg.v2.u64 {{%wide, %at}}, [%page+{guarded.LOWEST}];
+    setp.le.u64 %p, %wide, %thread;
     @%p ret;
-    atom.global.add.u32 %a, [%page+{guarded.COUNT}], 1;
-    setp.ge.u32 %p, %a, {guarded.MOST_REPORTS};
+    atom.global.cas.b32 %a, [%page+{guarded.SITE}], 0, %site;
+    setp.ne.u32 %p, %a, 0; setp.ne.and.u32 %p, %a, %site, %p; selp.b64 %thread, -1, %thread, %p;
+    atom.global.min.u64 %wide, [%page+{guarded.LOWEST}], %thread;
+    setp.le.u64 %p, %wide, %thread;
     @%p ret;
+    st.global.u32 [%at], 1;
+    atom.global.inc.u32 %a, [%page+{guarded.COUNT}], {guarded.MOST_REPORTS - 1};
     mad.wide.u32 %at, %a, {guarded.REPORT.size}, %page;
     cvt.u64.u32 %wide, %line;
     st.global.v2.u64 [%at+{guarded.REPORTS}], {{%thread, %address}};
