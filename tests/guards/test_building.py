@@ -186,3 +186,14 @@ def test_the_guarded_copy_fits_wherever_the_kernel_does(values, waits):
     for check in (False, True):
         module["k"][1, min(128 * plain, 1024)](x, outputs[int(check)], 1024, check=check)
     assert outputs.any() and (outputs[0] == outputs[1]).all()
+
+
+@pytest.mark.parametrize("options", ["", "-G"])
+def test_a_function_that_returns_a_reference_serves_a_kernel_and_its_callee(options):
+    source = """__device__ __noinline__ const int& least(const int& a, const int& b) { return a < b ? a : b; }
+    __device__ __noinline__ int clamp(int v) { int top = 9; return least(v, top); }
+    __global__ void k(int* x) { x[0] = least(x[1], x[2]) + clamp(x[3]); }"""
+    kernel, x = gpulab.compile_cuda(source, options=options)["k"], np.int32([0, 5, 4, 20])
+    assert not any("cannot end it" in reason for reason in kernel.unchecked)
+    kernel[1, 1](x)
+    assert x[0] == 13

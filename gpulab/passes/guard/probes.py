@@ -25,6 +25,7 @@ class Prober:
     def __init__(self, clone: Clone, origins: Origins, pointers: frozenset[int]) -> None:
         self.clone, self.origins, self.pointers = clone, origins, pointers
         self.survey = clone.kernel.survey
+        self.frames = {None, *self.survey.on_stack_in(clone.function.name)}
 
     def accesses(self, instruction: Instruction) -> list[Access]:
         """Those that need a test, and can have one."""
@@ -94,9 +95,8 @@ class Prober:
     def choose(self, traced: Traced, space: str, line: int) -> tuple[Origin, ...] | None:
         """What an address is tested against."""
         gap, is_wide = self.clone.kernel.gap, space in ("global", "generic")
-        fitting = tuple(
-            o for o in traced.origins if space in ("generic", "global" if isinstance(o, Passed) else o.space)
-        )
+        alive = (o for o in traced.origins if isinstance(o, Passed) or o.owner in self.frames)
+        fitting = tuple(o for o in alive if space in ("generic", "global" if isinstance(o, Passed) else o.space))
         sized = all(isinstance(origin, Passed) or origin.alignment for origin in fitting)
         if sized and not (traced.wide if is_wide else traced.narrow) and (fitting or traced.solid):
             arrays = {o if isinstance(o, Passed) or o.size is not None else None for o in fitting}

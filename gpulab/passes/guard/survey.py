@@ -34,6 +34,14 @@ class Survey:
     may_exit: bool
     """A thread can leave at any point without stranding the others."""
 
+    @functools.cached_property
+    def _callers(self) -> dict[str, set[str]]:
+        return {name: {caller for caller, called in self.callees.items() if name in called} for name in self.callees}
+
+    def on_stack_in(self, function: str) -> set[str]:
+        """The functions whose local variables can exist while this one runs."""
+        return {function, *_below(function, self._callers)}
+
 
 def statements_of(function: Function) -> tuple[Statement, ...]:
     return function.body.statements if function.body else ()
