@@ -197,3 +197,11 @@ def test_a_function_that_returns_a_reference_serves_a_kernel_and_its_callee(opti
     assert not any("cannot end it" in reason for reason in kernel.unchecked)
     kernel[1, 1](x)
     assert x[0] == 13
+
+
+def test_a_constant_that_wraps_a_shared_address_is_a_step_back():
+    body = """.shared .b32 s[4]; .reg .b32 w; mov.u32 v, s; add.u32 v, v, 8; st.shared.u32 [v], t;
+        add.u32 w, v, {}; st.shared.u32 [w], t; st.u32 [x], t; st.u32 [y], t;"""
+    x = np.zeros(1, "i")
+    ptx(body.format("0xfffffffc").replace("\n", ""))[1, 1](x, x)
+    assert fault_of(ptx(body.format("0xfffffff4"))[1, 1], x, x).index == -1

@@ -63,7 +63,8 @@ class Prober:
             register = clone.fixed("mov.u64", base or 0)
         else:
             register, added = stretch.address(base)
-            offset += added
+            half = 1 << clone.bits(base) - 1  # Adding 0xfffffffc to a 32-bit register subtracts 4.
+            offset += (added + half) % (2 * half) - half
         conditions = [(stretch.value(instruction.guard), instruction.negated)] if instruction.guard else []
         if access.unless:
             conditions.append((stretch.value(names_in([access.unless])[0]), not isinstance(access.unless, Expression)))
