@@ -205,3 +205,8 @@ def test_a_constant_that_wraps_a_shared_address_is_a_step_back():
     x = np.zeros(1, "i")
     ptx(body.format("0xfffffffc").replace("\n", ""))[1, 1](x, x)
     assert fault_of(ptx(body.format("0xfffffff4"))[1, 1], x, x).index == -1
+
+
+def test_the_users_names_do_not_meet_the_guards_own():
+    source = "__device__ int spread, later; __global__ void k(int* x) { *x = spread + later++; }"
+    assert not gpulab.compile_cuda(source)["k"].unchecked
