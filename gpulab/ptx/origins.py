@@ -224,7 +224,7 @@ class _Reader:
         if storage and not storage.borrowed:
             return self.graph.origin(storage)
         is_special = not found and name[0] == "%" and not name.startswith(_OPAQUE_REGISTERS)
-        return self.graph.plain if is_special else self.graph.loaded
+        return self.graph.plain if is_special or name == "WARP_SZ" else self.graph.loaded
 
     def _read(self, operand: Operand) -> int:
         nodes = [self._name(name) for name in names_in([operand])]

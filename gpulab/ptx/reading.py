@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gpulab.ptx.constants import evaluate
 from gpulab.ptx.tree import (
     Brackets,
     Expression,
@@ -14,7 +15,6 @@ from gpulab.ptx.tree import (
     Number,
     Operand,
     Variable,
-    integer,
     type_size,
 )
 
@@ -58,20 +58,21 @@ def constant(operand: Operand) -> int | None:
 
 
 def split_sum(operand: Operand) -> tuple[str | None, int] | None:
-    """The name and the constant in `a+4`, `[a+-4]`, `a` or `8`. None for anything else."""
+    """The name and the constant in `a+4`, `[a+-4]`, `[a+4*16]`, `a` or `8`. None for anything else."""
     if isinstance(operand, Brackets) and operand.opener == "[" and len(operand.items) == 1:
         operand = operand.items[0]
-    base, offset, sign = None, 0, 1
-    for index, part in enumerate(operand.parts if isinstance(operand, Expression) else (operand,)):
-        if isinstance(part, Name) and not index and "." not in part.text:
-            base = part.text
-        elif isinstance(part, Number) and (value := integer(part.text)) is not None:
-            offset, sign = offset + sign * value, 1
-        elif isinstance(part, str) and part in ("+", "-"):
-            sign *= -1 if part == "-" else 1
-        else:
-            return None
-    return base, (offset + (1 << 63)) % (1 << 64) - (1 << 63)
+    base, parts = None, operand.parts if isinstance(operand, Expression) else (operand,)
+    if isinstance(first := parts[0], Name) and "." not in first.text and parts[1:2] in ((), ("+",), ("-",)):
+        base, parts = first.text, parts[1:]
+    try:
+        offset = evaluate(Expression(parts), _no_symbol) if parts else 0
+    except ValueError:
+        return None
+    return (base, (offset + (1 << 63)) % (1 << 64) - (1 << 63)) if isinstance(offset, int) else None
+
+
+def _no_symbol(name: str, generic: bool) -> int:
+    raise ValueError(f"{name} is not a number")
 
 
 class Call(NamedTuple):

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpulab.errors import CompileError, UnsupportedError
+from gpulab.ptx.constants import encode, evaluate
 from gpulab.ptx.locations import file_number
 from gpulab.ptx.symbols import SymbolGraph, addressed_functions
 from gpulab.ptx.tree import Brackets, Directive, Function, Instruction, Operand, Tree, Variable, walk
 from gpulab.sim.bindings import Symbol, layout
-from gpulab.sim.constants import encode, evaluate
 from gpulab.sim.decode import decode
 from gpulab.sim.heap import CODE_WINDOW, WINDOW_BITS, Allocation
 from gpulab.sim.job import Listing

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpulab.errors import UnsupportedError
+from gpulab.ptx.constants import encode, evaluate
 from gpulab.ptx.tree import Brackets, Expression, Instruction, Name, Number, Operand, Variable, names_in
 from gpulab.sim import specials
 from gpulab.sim.bindings import Binding, KernelParameter, Local, Register, Symbol, Vector, layout, storage
-from gpulab.sim.constants import encode, evaluate
 from gpulab.sim.forms import Form
 from gpulab.sim.groups import Group
 from gpulab.sim.heap import allocation_at

@@ -210,3 +210,11 @@ def test_a_constant_that_wraps_a_shared_address_is_a_step_back():
 def test_the_users_names_do_not_meet_the_guards_own():
     source = "__device__ int spread, later; __global__ void k(int* x) { *x = spread + later++; }"
     assert not gpulab.compile_cuda(source)["k"].unchecked
+
+
+@pytest.mark.parametrize("offset", ["4*8", "(32)", "(1<<5)", "2*(20-4)", "WARP_SZ"])
+def test_an_offset_may_be_any_constant_expression(offset):
+    kernel, x = ptx(f"st.global.u32 [x+{offset}], t; st.global.u32 [y], t;"), np.zeros(9, "i")
+    assert not any("line 3" in reason for reason in kernel.unchecked)
+    kernel[1, 1](x, x)
+    assert fault_of(kernel[1, 1], np.zeros(8, "i"), x).index == 8
