@@ -47,20 +47,44 @@ def assemble_guarded(
     tool: Assembler, ptx: str, tree: Tree, entries: Sequence[Entry], file: str | None
 ) -> tuple[Assembled, Guards]:
     pointers = {entry.symbol: _pointers(entry) for entry in entries}
-    added, kernels, refusals = guard_kernels(tree, pointers, file, read_header(ptx))
-    if not kernels:
-        return tool.assemble(ptx), Guards({}, refusals)
-    text = print_tree(added).text
-    assembled = tool.assemble(f"{ptx}\n{text}")
-    if assembled.cubin and (limits := _register_limits(assembled.cubin, kernels)):
-        text = print_tree(_limit_registers(added, limits)).text
+
+    def attempt(symbols: Sequence[str]) -> tuple[Assembled, Guards]:
+        chosen = {symbol: pointers[symbol] for symbol in symbols}
+        added, kernels, refusals = guard_kernels(tree, chosen, file, read_header(ptx))
+        if not kernels:
+            return tool.assemble(ptx), Guards({}, refusals)
+        text = print_tree(added).text
         assembled = tool.assemble(f"{ptx}\n{text}")
+        if assembled.cubin and (limits := _register_limits(assembled.cubin, kernels)):
+            text = print_tree(_limit_registers(added, limits)).text
+            assembled = tool.assemble(f"{ptx}\n{text}")
+        if assembled.cubin:
+            assembled = assembled._replace(log=_users_log(assembled.log, ptx.count("\n") + 1))
+        return assembled, Guards(kernels, refusals, text)
+
+    def blame(symbols: Sequence[str], failed: Assembled) -> dict[str, str]:
+        """Find the copies at fault by halving, so that the other kernels keep theirs."""
+        blamed: dict[str, str] = {}
+        for half in (symbols[: len(symbols) // 2], symbols[len(symbols) // 2 :]) if len(symbols) > 1 else ():
+            if not (built := attempt(half)[0]).cubin:
+                blamed |= blame(half, built)
+        return blamed or dict.fromkeys(symbols, _refusal(failed.log))
+
+    assembled, guards = attempt(list(pointers))
+    if assembled.cubin or not guards.kernels:
+        return assembled, guards
+    if not (plain := tool.assemble(ptx)).cubin:
+        return plain, Guards()
+    refusals = {**guards.refusals, **blame(list(guards.kernels), assembled)}
+    assembled, guards = attempt([symbol for symbol in pointers if symbol not in refusals])
     if assembled.cubin:
-        log = _users_log(assembled.log, ptx.count("\n") + 1)
-        return assembled._replace(log=log), Guards(kernels, refusals, text)
-    complaint = re.search(r"(?:error|fatal)\s*: (.*)", assembled.log)
-    reason = f"the assembler refused its guarded copy ({complaint[1] if complaint else 'with no reason'})"
-    return tool.assemble(ptx), Guards({}, dict.fromkeys(kernels, reason) | refusals)
+        return assembled, guards._replace(refusals=refusals)
+    return plain, Guards({}, dict.fromkeys(guards.kernels, _refusal(assembled.log)) | refusals)
+
+
+def _refusal(log: str) -> str:
+    complaint = re.search(r"(?:error|fatal)\s*: (.*)", log)
+    return f"the assembler refused its guarded copy ({complaint[1] if complaint else 'with no reason'})"
 
 
 def _pointers(entry: Entry) -> Pointers:

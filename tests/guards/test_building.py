@@ -218,3 +218,13 @@ def test_an_offset_may_be_any_constant_expression(offset):
     assert not any("line 3" in reason for reason in kernel.unchecked)
     kernel[1, 1](x, x)
     assert fault_of(kernel[1, 1], np.zeros(8, "i"), x).index == 8
+
+
+def test_a_copy_that_the_assembler_refuses_costs_the_other_kernels_nothing():
+    module = gpulab.compile_cuda("""struct Table { int values[8189]; };
+    __global__ void before(int* x) { x[1] = 1; }
+    __global__ void full(int* x, Table table) { *x = table.values[5]; }
+    __global__ void after(int* x) { x[2] = 1; }""")
+    assert "too much parameter space" in module["full"].unchecked[-1]
+    for index, name in enumerate(["before", "after"], 1):
+        assert fault_of(module[name][1, 1], np.zeros(1, "i")).index == index
