@@ -132,8 +132,8 @@ def accesses_of(instruction: Instruction, declared: Declared) -> list[Access] | 
     if opcode in ("ld", "ldu", "st", "atom", "red"):
         width = element * next((int(word[1:]) for word in modifiers if word in ("v2", "v4", "v8")), 1)
         return [Access(at[0], spaces[0], opcode[:2] != "ld", width, width, element)] if len(at) == 1 and width else None
-    if not at:
-        return []
+    if not at:  # wgmma's addresses are packed into descriptors.
+        return None if opcode == "wgmma" and "mma_async" in modifiers else []
     if opcode in ("ldmatrix", "stmatrix") and "m8n8" in modifiers:
         count = next(int(word[1:]) for word in modifiers if word in ("x1", "x2", "x4"))
         return [Access(at[0], spaces[0], opcode == "stmatrix", 16, 16, 4, lanes=8 * count)]
