@@ -237,3 +237,8 @@ def test_the_shared_memory_that_wgmma_reads_is_listed():
     wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {c0, c1, c2, c3}, d, d, 1, 1, 1, 0, 0; }"""
     guarded = guard_kernels(parse(text), {"k": Pointers(frozenset(), frozenset())}, None).kernels["k"]
     assert "wgmma at line 2 is not checked." in guarded.unchecked
+
+
+def test_an_empty_alias_is_the_assemblers_to_refuse():
+    with pytest.raises(gpulab.CompileError, match="line 1"):
+        ptx("st.u32 [x], t;", ".alias;")

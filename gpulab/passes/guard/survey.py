@@ -60,8 +60,10 @@ class Surveyor:
         self._numbers = itertools.count()
         self._functions = {function.name: function for function in tree.functions}
         for item in tree.items:
-            if isinstance(item, Directive) and item.name == "alias" and item.tokens[-1] in self._functions:
-                self._functions[item.tokens[0]] = replace(self._functions[item.tokens[-1]], name=item.tokens[0])
+            if isinstance(item, Directive) and item.name == "alias" and item.tokens:
+                alias, target = item.tokens[0], item.tokens[-1]
+                if target in self._functions:
+                    self._functions[alias] = replace(self._functions[target], name=alias)
         self._variables = {v.name: _storage(v, None) for v in tree.variables if v.type}
         for slot in [name for name in self._variables if name.endswith(SLOT_SUFFIX)]:
             self._variables[slot] = self._variables[slot.removesuffix(SLOT_SUFFIX)]._replace(symbol=slot, borrowed=True)
