@@ -242,3 +242,10 @@ def test_the_shared_memory_that_wgmma_reads_is_listed():
 def test_an_empty_alias_is_the_assemblers_to_refuse():
     with pytest.raises(gpulab.CompileError, match="line 1"):
         ptx("st.u32 [x], t;", ".alias;")
+
+
+def test_an_address_may_pass_through_a_vector_register():
+    body = (
+        ".reg .v2 .b64 a2, b2; mov.v2.b64 a2, {y, y}; st.u32 [x], t; mov.v2.b64 b2, a2; mov.b64 p, b2.y; st.u32 [p], 3;"
+    )
+    assert not any("cannot end it" in reason for reason in ptx(body).unchecked)

@@ -63,6 +63,8 @@ class Stretch:
         clone, (target, *sources) = self.clone, instruction.operands
         if instruction.guard or not isinstance(target, Name) or "." in target.text:
             return False
+        if not {"v2", "v4"}.isdisjoint(instruction.modifiers):  # A copy would need a vector register.
+            return False
         if instruction.opcode == "ld":
             parameters = {parameter.name for parameter in clone.function.parameters}
             return "param" in instruction.modifiers and clone.is_entry and set(read) <= parameters
