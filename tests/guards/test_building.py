@@ -249,3 +249,13 @@ def test_an_address_may_pass_through_a_vector_register():
         ".reg .v2 .b64 a2, b2; mov.v2.b64 a2, {y, y}; st.u32 [x], t; mov.v2.b64 b2, a2; mov.b64 p, b2.y; st.u32 [p], 3;"
     )
     assert not any("cannot end it" in reason for reason in ptx(body).unchecked)
+
+
+def test_a_walk_that_runs_off_ends_where_its_thread_cannot_exit():
+    body = (
+        "bar.sync 1, 32; mov.u32 t, 0; on: ld.global.u32 v, [x]; add.u64 x, x, 4; add.u32 t, t, 1;"
+        "setp.lt.u32 q, t, 99; setp.ne.and.u32 q, v, 0, q; @q bra on; st.global.u32 [y], t;"
+    )
+    trips = gpulab.to_device(np.zeros(1, "i"))
+    assert fault_of(ptx(body)[1, 32], np.ones(8, "i"), trips).index == 8
+    assert trips.get()[0] == 9

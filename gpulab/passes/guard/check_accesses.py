@@ -8,7 +8,7 @@ from gpulab.passes.guard.clone import Clone
 from gpulab.passes.guard.conditions import Probe, check_alone, check_together
 from gpulab.passes.guard.probes import Prober
 from gpulab.passes.guard.stretches import Stretch, ends_stretch
-from gpulab.ptx.tree import Instruction, Label, names_in
+from gpulab.ptx.tree import Brackets, Instruction, Label, Name, names_in
 
 _LONGEST = 48
 """Accesses in a stretch. Their addresses are all held in registers at once."""
@@ -32,9 +32,20 @@ def _skip_if_bad(clone: Clone, prober: Prober, index: int, instruction: Instruct
         bad = check_alone(clone, [prober.probe(Stretch(clone, index), index, instruction, a) for a in accesses])
         if instruction.opcode in _WHOLE_WARP:
             clone.emit("vote.sync.any.pred", bad, bad, -1, when=guard, negated=negated)
+        if instruction.opcode in ("ld", "ldu", "atom"):
+            _give_zeros(clone, instruction, bad)
         if guard:
             bad = clone.make("or.pred", bad, guard if negated else clone.make("not.pred", guard))
     clone.instead[index] = [replace(instruction, guard=bad, negated=True)]
+
+
+def _give_zeros(clone: Clone, load: Instruction, when: str) -> None:
+    """With the old value in its register, a walk along a list or a string would go on for ever."""
+    targets = load.operands[0].items if isinstance(load.operands[0], Brackets) else load.operands[:1]
+    for target in targets:
+        found = clone.declared.find(target.text) if isinstance(target, Name) else None
+        if found and found.shape == () and found.size in (2, 4, 8):
+            clone.emit(f"mov.b{8 * found.size}", target, 0, when=when)
 
 
 class _Gatherer:
