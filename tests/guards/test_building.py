@@ -259,3 +259,9 @@ def test_a_walk_that_runs_off_ends_where_its_thread_cannot_exit():
     trips = gpulab.to_device(np.zeros(1, "i"))
     assert fault_of(ptx(body)[1, 32], np.ones(8, "i"), trips).index == 8
     assert trips.get()[0] == 9
+
+
+@pytest.mark.parametrize(("address", "listed"), [("[a+4]", False), ("[a+8]", True), ("[p+4]", False), ("[y]", True)])
+def test_an_index_into_a_parameter_is_listed(address, listed):
+    kernel = ptx(f"mov.u64 p, a; add.u64 y, p, i; ld.param.u32 v, {address}; st.global.u32 [x], v;")
+    assert ("The index into a parameter at line 3 is not checked." in kernel.unchecked) == listed

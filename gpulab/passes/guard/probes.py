@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
+
 from gpulab.passes.guard.clone import Clone
 from gpulab.passes.guard.conditions import Probe, Target
 from gpulab.passes.guard.stretches import Stretch
+from gpulab.passes.guard.survey import instructions_of
 from gpulab.ptx.guarded import ANYWHERE, Origin, Passed, Storage, Touch
 from gpulab.ptx.origins import Origins, Traced
-from gpulab.ptx.reading import Access, accesses_of, spelling, split_sum
+from gpulab.ptx.reading import Access, accesses_of, is_address, spaces_of, spelling, split_sum
 from gpulab.ptx.tree import Expression, Instruction, Name, names_in
 
 _UNKNOWN = {
     "global": "The pointer {at} comes from memory or malloc, so only null and misalignment are caught there.",
     "shared": "The shared address {at} has no known origin, so running from one array into another goes unnoticed.",
     "const": "The constant address {at} has no known origin, so running from one array into another goes unnoticed.",
+    "param": "The index into a parameter {at} is not checked.",
     "unbounded": "The address {at} has no known bounds, so only misalignment is caught there.",
     "several": "The pointer {at} can belong to several arrays, so landing in another of those goes unnoticed.",
 }
@@ -32,10 +37,27 @@ class Prober:
         accesses = accesses_of(instruction, self.clone.declared)
         # Where a thread cannot exit, it skips the access, and others would wait for the skipped signal.
         signals = not self.survey.may_exit and "mbarrier" in spelling(instruction)
+        if self.roams_in_parameter(instruction):
+            self.clone.kernel.gap(_UNKNOWN["param"], instruction.line)
         if accesses is None or (accesses and signals) or not all(self.is_plain(instruction, a) for a in accesses):
             self.clone.kernel.gap(f"{instruction.opcode} {{at}} is not checked.", instruction.line)
             return []
         return [access for access in accesses if not self.is_safe(instruction, access)]
+
+    def roams_in_parameter(self, instruction: Instruction) -> bool:
+        if instruction.opcode != "ld" or spaces_of(instruction) != ["param"]:
+            return False
+        base, offset = split_sum(instruction.operands[1]) or (None, 0)
+        found = self.clone.declared.find(self._copies.get(base, base) or "")
+        return not (found and found.space == "param" and 0 <= offset < (found.size or offset + 1))
+
+    @functools.cached_property
+    def _copies(self) -> dict[str | None, str]:
+        """For each register that is written once, by a `mov`, what it is given."""
+        writers = [s for s in instructions_of(self.clone.function) if s.operands and not is_address(s.operands[0])]
+        writes = Counter(names_in(writer.operands[0] for writer in writers))
+        moves = (writer.operands for writer in writers if writer.opcode == "mov")
+        return {a.text: b.text for a, b in moves if isinstance(a, Name) and isinstance(b, Name) and writes[a.text] == 1}
 
     def is_plain(self, instruction: Instruction, access: Access) -> bool:
         base, _ = split_sum(instruction.operands[access.operand]) or ("", 0)
