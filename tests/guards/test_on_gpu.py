@@ -159,6 +159,28 @@ def test_a_bulk_copy_is_checked_at_both_ends(hopper):
     assert [(fault.line, fault.argument) for fault in faults] == [(7, "tile"), (7, "x")]
 
 
+def test_blocks_can_leave_while_their_bulk_copies_are_on_the_way(hopper):
+    source = BULK.replace("again:", "again: st.global.u32 [p+-4], 0;").replace("tile[64]", "tile[32768]")
+    output = run_python(f"""
+        import gpulab, numpy as np
+        x = np.arange(8192, dtype="i")
+        try:
+            gpulab.compile_ptx({source!r})["k"][5000, 1](x, 32768)
+        except gpulab.KernelFault as fault:
+            print(fault.index)
+        gpulab.compile_ptx({BULK!r})["k"][1, 1](x, 64)
+        print(x[0])
+    """)
+    assert output.split() == ["-1", "3"]
+
+
+def test_a_kernel_that_never_syncs_still_sees_its_cooperative_launch(cupy):
+    source = "#include <cooperative_groups.h>\n__global__ void k(int* x) { *x = cooperative_groups::this_grid().is_valid(); }"
+    x = np.zeros(1, "i")
+    gpulab.compile_cuda(source)["k"].configure(1, 1, cooperative=True)(x)
+    assert x[0] == 1
+
+
 def test_lanes_that_fault_before_a_matrix_product_do_no_harm(cupy):
     source = """#include <mma.h>
     using namespace nvcuda::wmma;

@@ -20,6 +20,7 @@ from gpulab.backends.gpu.streams import is_capturing
 from gpulab.backends.gpu.waiting import Waiter, still_busy
 from gpulab.backends.protocol import Image, Program
 from gpulab.errors import BackendError, LaunchError, UnsupportedError
+from gpulab.stories import NEAR_NULL
 from gpulab.toolchain import architectures
 from gpulab.toolchain.locate import INSTALL
 
@@ -52,8 +53,6 @@ class Device:
         """The handles of modules that wait to be unloaded."""
         self.graphs = GraphHolds()
         self.waiter = Waiter()
-        self.lowest_address = 1 << 32
-        """Below this, a pointer of unknown origin is taken to be null. Only registered host memory can lie there."""
         self._lock = threading.Lock()
         try:
             self._handle = call(cuda.cuDeviceGet, ordinal)
@@ -66,6 +65,8 @@ class Device:
         self.description = call(cuda.cuDeviceGetName, 256, self._handle).split(b"\0")[0].decode()
         self.has_unlisted_memory = bool(self.attribute("PAGEABLE_MEMORY_ACCESS"))
         """Kernels can use memory that the driver does not list: any of the host's, or blocks from their `malloc`."""
+        self.lowest_address = NEAR_NULL if self.has_unlisted_memory else 1 << 32
+        """Below this, a pointer of unknown origin is taken to be null. Only host memory can lie under 4 GiB."""
 
     def attribute(self, name: str) -> int:
         attribute = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")

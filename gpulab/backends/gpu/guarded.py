@@ -56,7 +56,7 @@ class GuardedLaunch:
         found = [known for known in map(self.device.allocation_at, (address - 1, address)) if known]
         if found:
             return found[0][0], sum(found[-1]) - found[0][0]
-        return anywhere if self.device.has_unlisted_memory else (0, 0)
+        return anywhere if self.device.has_unlisted_memory and address >= anywhere[0] else (0, 0)
 
     def _make_stack(self) -> int:
         limit, reserve = cuda.CUlimit.CU_LIMIT_STACK_SIZE, _SPARE_STACK + self.guarded.frame_bytes
@@ -70,7 +70,8 @@ class GuardedLaunch:
         try:
             page = waiter.pages.pop()
         except IndexError:
-            page = Page()
+            with self.device.active():
+                page = Page()
         _WORD.pack_into(values, self.offset, page.address)
         try:
             try:

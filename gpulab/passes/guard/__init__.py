@@ -88,7 +88,7 @@ def _guard(kernel: Kernel, pointers: Pointers) -> tuple[list[Item], Guarded]:
         tuple(kernel.words),
         tuple(kernel.sites),
         total,
-        waits=total >= ALLOWANCE and _observes(survey),
+        waits="%envreg1" in survey.used or (total >= ALLOWANCE and _observes(survey)),
         frame_bytes=sum(storage.size or 0 for storage in survey.variables.values() if storage.owner),
         unchecked=(
             *(reason.format(at=_at(sorted(lines - {0}))) for reason, lines in kernel.gaps.items()),

@@ -15,7 +15,7 @@ from gpulab.ptx.reading import Access, accesses_of, is_address, spaces_of, spell
 from gpulab.ptx.tree import Expression, Instruction, Name, names_in
 
 _UNKNOWN = {
-    "global": "The pointer {at} comes from memory or malloc, so only null and misalignment are caught there.",
+    "global": "The pointer {at} cannot be traced to an array, so only null and misalignment are caught there.",
     "shared": "The shared address {at} has no known origin, so running from one array into another goes unnoticed.",
     "const": "The constant address {at} has no known origin, so running from one array into another goes unnoticed.",
     "param": "The index into a parameter {at} is not checked.",
