@@ -21,6 +21,8 @@ from gpulab.runtime.module import Module
 from gpulab.runtime.source import Source, from_text
 from gpulab.toolchain.options import as_words
 
+_NO_CHECK = "With --no-check, a GPU runs these kernels with no guards and no Stop, unless a launch says check=True."
+
 
 def _build_parser(prog: str, path: bool = False) -> LineParser:
     parser = LineParser(prog, CompileError)
@@ -142,7 +144,8 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
             raise CompileError(f"-n {flags.name}: a module's name must be one that Python allows for a variable.")
         run = _prepare(flags.run) if flags.run else None
         module = compiling.create(source, flags.name, keep=True, checks=not flags.no_check)
-        display(summary.module_report(module._contents, bind(module, flags.name, self.shell.user_ns)))
+        warnings = [*bind(module, flags.name, self.shell.user_ns), *[_NO_CHECK] * flags.no_check]
+        display(summary.module_report(module._contents, warnings))
         registry.release_unused()
         return run(self.shell.user_ns) if run else None
 

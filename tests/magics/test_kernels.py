@@ -62,6 +62,12 @@ def test_a_cell_run_again_restarts_its_variables(backend, shell):
     assert [run(shell, cell), run(shell, cell), run(shell, cell.replace("n++", "n--"))] == [6, 6, 4]
 
 
+def test_no_check_is_pointed_out(backend, shell, capsys):
+    for flag in ("", "--no-check"):
+        run(shell, f"%%cuda {flag}\n{SAXPY_CUDA}")
+        assert ("no guards" in capsys.readouterr().out) == bool(flag)
+
+
 def test_no_check_changes_the_default(cupy, shell):
     run(shell, f"%%cuda --no-check\n{SAXPY_CUDA}")
     x, stream = cupy.ones(4, "f"), cupy.cuda.Stream()
