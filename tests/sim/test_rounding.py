@@ -19,8 +19,7 @@ EXACT = {
 }
 PATTERNS = [
     *(f"{opcode}(.rn|.rz|.rm|.rp)(.f32|.f64)" for opcode in EXACT),
-    "fma(.rn|.rz|.rm|.rp).bf16",
-    "fma.rn.f16",
+    "fma.rn(.f16|.bf16)",
 ]
 
 
