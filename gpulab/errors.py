@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterable
 
 _HIDDEN_FOLDERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("IPython", "site-packages", "dist-packages"))
+_TOP_LEVEL = ("<module>", "<cell line")  # The second is IPython 7's name for it.
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(traceback.__file__) + os.sep
 
@@ -18,7 +19,7 @@ class GpuLabError(Exception):
     def _render_traceback_(self) -> list[str]:
         """Give IPython the message and the user's own frames, in place of a full traceback."""
         lines = [
-            f"At line {frame.lineno}{'' if frame.name == '<module>' else f' of {frame.name}'}: {frame.line}"
+            f"At line {frame.lineno}{'' if frame.name.startswith(_TOP_LEVEL) else f' of {frame.name}'}: {frame.line}"
             for frame in traceback.extract_tb(self.__traceback__)
             if frame.line and _is_users(frame)
         ]
