@@ -78,7 +78,7 @@ def table(entries):
     rows = ["| Opcode | Forms | Patterns |", "|---|--:|---|"]
     for opcode, patterns in sorted(entries.items()):
         count = len({form.key for entry in patterns for form in expand(entry.pattern)})
-        rows.append(f"| `{opcode}` | {count} | {'<br>'.join(code(entry.pattern) for entry in patterns)} |")
+        rows.append(f"| `{opcode}` | {count} | {'<br>'.join(sorted(code(entry.pattern) for entry in patterns))} |")
     return "\n".join(rows)
 
 
