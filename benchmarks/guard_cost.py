@@ -11,7 +11,7 @@ from unittest import mock
 
 import cupy
 import numpy as np
-from measuring import SAXPY, hardware, interleaved, seconds, show
+from measuring import SAXPY, TILED_MATMUL, hardware, interleaved, seconds, show
 
 import gpulab
 from gpulab.backends import selection
@@ -26,20 +26,7 @@ __global__ void naive(const float* a, const float* b, float* c, int n) {{
     for (int k = 0; k < n; k++) sum += a[row * n + k] * b[k * n + column];
     c[row * n + column] = sum;
 }}
-__global__ void tiled(const float* a, const float* b, float* c, int n) {{
-    __shared__ float left[16][16], right[16][16];
-    int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
-    float sum = 0;
-    for (int start = 0; start < n; start += 16) {{
-        left[y][x] = a[row * n + start + x];
-        right[y][x] = b[(start + y) * n + column];
-        __syncthreads();
-        for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
-        __syncthreads();
-    }}
-    c[row * n + column] = sum;
-}}
-"""
+{TILED_MATMUL}"""
 BATCH = 200
 
 
@@ -51,7 +38,7 @@ def workloads():
     return {
         "saxpy 2^26": (module["saxpy"].forall(x.size).bind(2.0, x, y, x.size), y),
         "naive matmul 2048": (module["naive"][(128, 128), (16, 16)].bind(a, b, c, 2048), c),
-        "tiled matmul 2048": (module["tiled"][(128, 128), (16, 16)].bind(a, b, c, 2048), c),
+        "tiled matmul 2048": (module["matmul"][(128, 128), (16, 16)].bind(a, b, c, 2048), c),
     }
 
 

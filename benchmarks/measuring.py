@@ -1,4 +1,4 @@
-"""What the benchmarks share: the saxpy kernel, interleaved timing, and the result lines."""
+"""What the benchmarks share: two kernels, interleaved timing, and the result lines."""
 
 import statistics
 import time
@@ -7,6 +7,21 @@ SAXPY = """
 extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = a * x[i] + y[i];
+}
+"""
+TILED_MATMUL = """
+__global__ void matmul(const float* a, const float* b, float* c, int n) {
+    __shared__ float left[16][16], right[16][16];
+    int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
+    float sum = 0;
+    for (int start = 0; start < n; start += 16) {
+        left[y][x] = a[row * n + start + x];
+        right[y][x] = b[(start + y) * n + column];
+        __syncthreads();
+        for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
+        __syncthreads();
+    }
+    c[row * n + column] = sum;
 }
 """
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from measuring import SAXPY
+from measuring import SAXPY, TILED_MATMUL
 
 _ESCAPE = """
 int escape(int column, int row, int n) {
@@ -28,20 +28,7 @@ void long_loop(unsigned* state, int n) {
 CUDA = f"""{SAXPY}
 __device__ {_ESCAPE}
 __global__ {_LONG_LOOP}
-__global__ void matmul(const float* a, const float* b, float* c, int n) {{
-    __shared__ float left[16][16], right[16][16];
-    int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
-    float sum = 0;
-    for (int start = 0; start < n; start += 16) {{
-        left[y][x] = a[row * n + start + x];
-        right[y][x] = b[(start + y) * n + column];
-        __syncthreads();
-        for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
-        __syncthreads();
-    }}
-    c[row * n + column] = sum;
-}}
-__global__ void reduction(const float* x, float* sums, int n) {{
+{TILED_MATMUL}__global__ void reduction(const float* x, float* sums, int n) {{
     __shared__ float part[256];
     int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
     part[t] = i < n ? x[i] : 0.0f;

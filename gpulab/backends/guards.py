@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpulab import stories
-from gpulab.backends.protocol import Call, Shape, Triple
+from gpulab.backends.protocol import Call, Shape
 from gpulab.errors import KernelFault
 from gpulab.ptx import guarded as layout
+from gpulab.ptx.constants import signed
 from gpulab.ptx.guarded import ANYWHERE, Guarded, Origin, Passed, Site, Storage, Touch, Word
-from gpulab.sim.job import Listing
+from gpulab.sim.job import Listing, unravel
 from gpulab.stories import Element, Story
 
 Range = tuple[int, int]
@@ -100,8 +101,8 @@ class Failed:
             self.listing.text,
             report.site.line or report.caller or None,
             report.site.spelling,
-            _coordinates(thread, self.shape.block),
-            _coordinates(block, self.shape.grid),
+            unravel(thread, self.shape.block),
+            unravel(block, self.shape.grid),
         )
 
     def _story(self, report: Report) -> Story:
@@ -126,7 +127,7 @@ class Failed:
         if variables := [origin for origin in origins if isinstance(origin, Storage)]:
             variable = variables[report.choice]
             found[variable] = report.start, self.shape.shared if variable.size is None else variable.size
-        return [_Place(origin, _signed(report.address - start, bits), size) for origin, (start, size) in found.items()]
+        return [_Place(origin, signed(report.address - start, bits), size) for origin, (start, size) in found.items()]
 
     def _access(self, report: Report) -> Story:
         site, arrays = report.site, {Passed(array.position) for array in self.call.arrays}
@@ -138,7 +139,7 @@ class Failed:
         nulls = [o for o in site.origins if isinstance(o, Passed) and o.position >= 0 and o not in arrays]
         nulls = [origin for origin in nulls if not pointer_value(self.call, origin)]
         if not place or place.gap > _FAR or (place.origin == ANYWHERE and place.gap):
-            address = _signed(report.address + touch.offset, 64)
+            address = signed(report.address + touch.offset)
             might_be_null = any(isinstance(origin, Passed) for origin in site.origins)
             if (nulls and not places) or (might_be_null and abs(address) < stories.NEAR_NULL):
                 return stories.null(
@@ -156,7 +157,7 @@ class Failed:
             return stories.overrun(touch.writes, element, threads, self.shape.shared if dynamic else None)
         if not isinstance(place.origin, Passed) or place.origin == ANYWHERE:
             return stories.wild(touch.writes, touch.width, address, site.space)
-        index = _signed(address - pointer_value(self.call, place.origin), 64) // touch.element
+        index = signed(address - pointer_value(self.call, place.origin)) // touch.element
         return stories.strayed(touch.writes, touch.width, address, self._name(place.origin), index)
 
     def _name(self, origin: Passed) -> str:
@@ -170,11 +171,3 @@ class Failed:
             return Element.of_variable(name, distance, place.size, origin.itemsize, touch.element)
         array = next((array for array in self.call.arrays if Passed(array.position) == origin), None)
         return array and Element.of_argument(array.name, distance, place.size, array.itemsize)
-
-
-def _signed(value: int, bits: int) -> int:
-    return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
-
-
-def _coordinates(number: int, shape: Sequence[int]) -> Triple:
-    return number % shape[0], number // shape[0] % shape[1], number // (shape[0] * shape[1])

@@ -17,6 +17,12 @@ Lookup: TypeAlias = Callable[[str, bool], int]
 _WORD = (1 << 64) - 1
 
 
+def signed(value: int, bits: int = 64) -> int:
+    """The low bits of a value, in two's complement."""
+    half = 1 << bits - 1
+    return (value + half) % (2 * half) - half
+
+
 def _divide(a: Any, b: Any) -> Any:
     if isinstance(a, int) and isinstance(b, int):
         return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
@@ -51,7 +57,7 @@ _UNARY: dict[str, Callable[[Any], Any]] = {
 }
 _CASTS: dict[object, Callable[[Any], int]] = {
     Brackets("(", (Name(".u64"),)): lambda a: int(a) & _WORD,
-    Brackets("(", (Name(".s64"),)): lambda a: (int(a) + (1 << 63) & _WORD) - (1 << 63),
+    Brackets("(", (Name(".s64"),)): lambda a: signed(int(a)),
 }
 
 

@@ -13,7 +13,8 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from enum import Enum
 
-from gpulab.ptx.tree import Brackets, Function, Instruction, Label, Operand, names_in, type_size, walk
+from gpulab.ptx.reading import is_address
+from gpulab.ptx.tree import Function, Instruction, Label, Operand, names_in, type_size, walk
 
 _KEEPS_POINTER = frozenset({"mov", "cvta", "add", "sub", "selp", "slct", "and", "or", "cvt"})
 _SCALES = frozenset({"mul", "mad", "shl", "div", "rem"})
@@ -99,10 +100,6 @@ def _union(bits: list[int], nodes: list[int]) -> int:
     return functools.reduce(operator.or_, (bits[node] for node in nodes), 0)
 
 
-def _is_address(operand: Operand) -> bool:
-    return isinstance(operand, Brackets) and operand.opener == "["
-
-
 class _Flow:
     """The graph. Node 0 stands for all foreign pointers, and nodes 1 to n for the parameters."""
 
@@ -157,7 +154,7 @@ class _Flow:
         elif named or opcode == "call":
             self.uses.append(("escape", "", named + self.read(*operands)))
             sources = [(0, True)]
-        elif any(map(_is_address, operands)):
+        elif any(map(is_address, operands)):
             self.access(instruction, type_name)
             sources = [(0, True)] if type_size(type_name) == 8 else []
         else:
@@ -177,7 +174,7 @@ class _Flow:
                 sources = []
         if named and opcode == "ld" and type_name in _FLOATS:
             self.uses.append(("float", type_name, named))
-        if not _is_address(operands[0]):
+        if not is_address(operands[0]):
             self.define(operands[0], sources, replaces and opcode in _DEFINES)
 
     def access(self, instruction: Instruction, type_name: str) -> None:
@@ -189,7 +186,7 @@ class _Flow:
         else:
             role, type_name = "unknown", ""
         for position, operand in enumerate(instruction.operands):
-            if _is_address(operand):
+            if is_address(operand):
                 copied_from = opcode == "cp" and position == 1 and "tensor" not in modifiers
                 self.uses.append(("read" if copied_from else role, type_name, self.read(operand)))
                 self.addresses.append((operand, self.uses[-1][2]))

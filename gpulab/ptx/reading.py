@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gpulab.ptx.constants import evaluate
+from gpulab.ptx.constants import evaluate, signed
 from gpulab.ptx.tree import (
     Brackets,
     Expression,
@@ -68,7 +68,7 @@ def split_sum(operand: Operand) -> tuple[str | None, int] | None:
         offset = evaluate(Expression(parts), _no_symbol) if parts else 0
     except ValueError:
         return None
-    return (base, (offset + (1 << 63)) % (1 << 64) - (1 << 63)) if isinstance(offset, int) else None
+    return (base, signed(offset)) if isinstance(offset, int) else None
 
 
 def _no_symbol(name: str, generic: bool) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from gpulab.ptx.tree import Directive, Function, Instruction, Tree, Variable, names_in, walk
 
@@ -32,6 +32,27 @@ def local_names(function: Function) -> set[str]:
     }
 
 
+def aliases(tree: Tree) -> dict[str, str]:
+    """From each `.alias` to the function that it stands for."""
+    listed = (item.tokens for item in tree.items if isinstance(item, Directive) and item.name == "alias")
+    return {tokens[0]: tokens[-1] for tokens in listed if tokens}
+
+
+def reached_from(roots: Iterable[str], uses: Mapping[str, set[str]]) -> set[str]:
+    """The roots, and all that they lead to."""
+    seen = set(roots)
+    pending = list(seen)
+    while pending:
+        fresh = uses.get(pending.pop(), set()) - seen
+        seen |= fresh
+        pending += fresh
+    return seen
+
+
+def recursive_functions(callees: Mapping[str, set[str]]) -> set[str]:
+    return {name for name, called in callees.items() if name in reached_from(called, callees)}
+
+
 def addressed_functions(tree: Tree) -> set[str]:
     """The device functions that a pointer can lead to."""
     names = set(names_in(variable.initializer for variable in tree.variables))
@@ -40,8 +61,7 @@ def addressed_functions(tree: Tree) -> set[str]:
             if isinstance(statement, Instruction) and statement.opcode != "call":
                 names.update(names_in(statement.operands))
     defined = {function.name for function in tree.functions if function.kind == "func"}
-    aliases = (item.tokens for item in tree.items if isinstance(item, Directive) and item.name == "alias")
-    return names & (defined | {tokens[0] for tokens in aliases if tokens and tokens[-1] in defined})
+    return names & (defined | {alias for alias, target in aliases(tree).items() if target in defined})
 
 
 class SymbolGraph:
@@ -52,15 +72,9 @@ class SymbolGraph:
         for item in tree.items:
             if isinstance(item, Function | Variable):
                 self._uses.setdefault(item.name, set()).update(references(item))
-            elif isinstance(item, Directive) and item.name == "alias" and item.tokens:
-                self._uses.setdefault(item.tokens[0], set()).update(item.tokens[2:])
+        for alias, target in aliases(tree).items():
+            self._uses.setdefault(alias, set()).add(target)
 
     def reachable(self, roots: Iterable[str]) -> set[str]:
         """The roots and every name that they use, directly or not. Special registers count as names."""
-        seen = set(roots)
-        pending = list(seen)
-        while pending:
-            fresh = self._uses.get(pending.pop(), set()) - seen
-            seen |= fresh
-            pending += fresh
-        return seen
+        return reached_from(roots, self._uses)

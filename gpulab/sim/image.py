@@ -10,8 +10,8 @@ import numpy as np
 from gpulab.errors import CompileError, UnsupportedError
 from gpulab.ptx.constants import encode, evaluate
 from gpulab.ptx.locations import file_number
-from gpulab.ptx.symbols import SymbolGraph, addressed_functions
-from gpulab.ptx.tree import Brackets, Directive, Function, Instruction, Operand, Tree, Variable, walk
+from gpulab.ptx.symbols import SymbolGraph, addressed_functions, aliases, recursive_functions
+from gpulab.ptx.tree import Brackets, Function, Instruction, Operand, Tree, Variable, walk
 from gpulab.sim.bindings import Symbol, layout
 from gpulab.sim.decode import decode
 from gpulab.sim.heap import CODE_WINDOW, WINDOW_BITS, Allocation
@@ -62,8 +62,9 @@ class Image:
             if isinstance(item, Function) and item.name not in self.symbols:
                 address = next(_function_addresses)
                 self.symbols[item.name], self.function_at[address] = Symbol("code", address, address), item.name
-            elif isinstance(item, Directive) and item.name == "alias" and item.tokens[-1] in self.functions:
-                self.functions[item.tokens[0]] = self.functions[item.tokens[-1]]
+        for alias, target in aliases(tree).items():
+            if target in self.functions:
+                self.functions[alias] = self.functions[target]
         variables = [v for v in tree.variables if v.type and (v.space == "shared" or "extern" not in v.linkage)]
         placed = [(variable, self.place(variable)) for variable in variables]
         self.symbols.update((variable.name, symbol) for variable, symbol in placed)
@@ -166,11 +167,5 @@ class Image:
             thread_bytes=sum(routine.local_bytes + routine.register_bytes for routine in every),
             waits=any(routine.waits for routine in every),
             contends=any(routine.contends for routine in every),
-            recursive=_has_cycle({name: routine.callees for name, routine in routines.items()}),
+            recursive=bool(recursive_functions({name: routine.callees for name, routine in routines.items()})),
         )
-
-
-def _has_cycle(calls: dict[str, set[str]]) -> bool:
-    while leaves := {name for name, callees in calls.items() if not callees & calls.keys()}:
-        calls = {name: callees for name, callees in calls.items() if name not in leaves}
-    return bool(calls)

@@ -17,6 +17,10 @@ SHARED_PER_MULTIPROCESSOR = 228 * 1024
 SHARED_PER_BLOCK = 227 * 1024
 
 
+def unravel(index: int, shape: Triple) -> Triple:
+    return index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
+
+
 class Listing(NamedTuple):
     """The user's text, for messages."""
 

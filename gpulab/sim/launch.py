@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.sim.heap import WINDOW_BITS, Allocation
-from gpulab.sim.job import Bounds, Finding, Job, Triple, Watch
+from gpulab.sim.job import Bounds, Finding, Job, Triple, Watch, unravel
 from gpulab.sim.routine import Place
 
 if TYPE_CHECKING:
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
 
 _MOST_FINDINGS = 100
 _numbers = itertools.count(1)
-
-
-def unravel(index: int, shape: Triple) -> Triple:
-    return index % shape[0], index // shape[0] % shape[1], index // (shape[0] * shape[1])
 
 
 class Launch:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpulab.errors import KernelFault
 from gpulab.sim import bad_access
+from gpulab.sim.bindings import storage
 from gpulab.sim.groups import POISON, Group, Indices, gather, pick
 from gpulab.sim.heap import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS, Allocation, allocation_at
 from gpulab.sim.job import Watch
@@ -216,7 +217,7 @@ class Memory:
 
     def store(self, group: Group, access: Access, targets: Sequence[Target], values: Sequence[Lanes]) -> None:
         size = values[0].itemsize
-        dtype = np.dtype(f"u{size}" if size <= 8 else f"V{size}")
+        dtype = storage(size)
         for target in targets:
             region, index, shift, lanes = target
             view = region.view(dtype)

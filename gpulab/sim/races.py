@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.sim.bad_access import name_element
+from gpulab.sim.bindings import storage
 from gpulab.sim.faults import at, quote
 from gpulab.sim.groups import Indices, gather, pick
 from gpulab.sim.operation import Lanes
@@ -149,7 +150,7 @@ class Shadow:
         _, index, shift, part = touch.target
         lost = np.zeros(len(cells), np.bool_)
         for element, value in enumerate(values):
-            dtype = np.dtype(f"u{value.itemsize}" if value.itemsize <= 8 else f"V{value.itemsize}")
+            dtype = storage(value.itemsize)
             lost |= region.view(dtype)[shift + element :].take(index) != pick(value, part).view(dtype)
         if len(lanes := lanes[lost[lanes]]):
             self._report(batch, region, touch, cells[lanes], lanes, stamps[lanes], Kind.WRITE)

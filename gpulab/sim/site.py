@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpulab.errors import UnsupportedError
-from gpulab.ptx.constants import encode, evaluate
+from gpulab.ptx.constants import encode, evaluate, signed
 from gpulab.ptx.tree import Brackets, Expression, Instruction, Name, Number, Operand, Variable, names_in
 from gpulab.sim import specials
 from gpulab.sim.bindings import Binding, KernelParameter, Local, Register, Symbol, Vector, layout, storage
@@ -215,7 +215,7 @@ class Site:
         if not isinstance(operand, Expression):
             return 0
         value = int(evaluate(Expression((Number("0"), *operand.parts[1:])), self._lookup))
-        return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+        return signed(value)
 
     def _parameter_address(self, parameter: KernelParameter, generic: bool) -> Reader:
         image = self.decoder.image

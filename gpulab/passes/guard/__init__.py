@@ -77,9 +77,10 @@ def _guard(kernel: Kernel, pointers: Pointers) -> tuple[list[Item], Guarded]:
         redirect_calls(clone)
         if clone.function.name in survey.recursive:
             check_stack(clone)
-    trusting = any(site.origins in (None, (ANYWHERE,)) for site in kernel.sites)
-    for clone in clones * survey.may_exit:
-        poll_stop(clone, work, after_barriers=trusting)
+    if survey.may_exit:
+        trusting = any(site.origins in (None, (ANYWHERE,)) for site in kernel.sites)
+        for clone in clones:
+            poll_stop(clone, work, after_barriers=trusting)
     functions, shared = zip(*(clone.finish() for clone in reversed(clones)), strict=True)
     prototypes: list[Function] = [replace(function, body=None) for function in functions[:-1]]
     total = work.of_function(survey.functions[0].name)

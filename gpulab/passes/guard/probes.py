@@ -9,6 +9,7 @@ from gpulab.passes.guard.clone import Clone
 from gpulab.passes.guard.conditions import Probe, Target
 from gpulab.passes.guard.stretches import Stretch
 from gpulab.passes.guard.survey import instructions_of
+from gpulab.ptx.constants import signed
 from gpulab.ptx.guarded import ANYWHERE, Origin, Passed, Storage, Touch
 from gpulab.ptx.origins import Origins, Traced
 from gpulab.ptx.reading import Access, accesses_of, is_address, spaces_of, spelling, split_sum
@@ -85,8 +86,7 @@ class Prober:
             register = clone.fixed("mov.u64", base or 0)
         else:
             register, added = stretch.address(base)
-            half = 1 << clone.bits(base) - 1  # Adding 0xfffffffc to a 32-bit register subtracts 4.
-            offset += (added + half) % (2 * half) - half
+            offset += signed(added, clone.bits(base))  # Adding 0xfffffffc to a 32-bit register subtracts 4.
         conditions = [(stretch.value(instruction.guard), instruction.negated)] if instruction.guard else []
         if access.unless:
             conditions.append((stretch.value(names_in([access.unless])[0]), not isinstance(access.unless, Expression)))

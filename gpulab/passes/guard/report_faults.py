@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-from gpulab.passes.guard.clone import CALLER, MARK, TABLE, Clone, Value, as_operand
+from gpulab.passes.guard.clone import CALLER, MARK, TABLE, Clone, Value
 from gpulab.ptx import guarded
 from gpulab.ptx.guarded import STACK, Site
 from gpulab.ptx.parser import parse
@@ -102,13 +102,9 @@ def redirect_calls(clone: Clone) -> None:
 def _divert(clone: Clone, index: int, instruction: Instruction, kind: str, address: Value) -> None:
     clone.instead[index] = []
     onward = clone.label()
-    resume = (
-        None
-        if clone.kernel.survey.may_exit
-        else onward
-        if instruction.guard or kind == "call"
-        else _other_way(clone, index)
-    )
+    resume = None
+    if not clone.kernel.survey.may_exit:
+        resume = onward if instruction.guard or kind == "call" else _other_way(clone, index)
     label = _aside(clone, Site(kind, instruction.line, spelling(instruction)), address, resume)
     with clone.into(clone.instead[index]):
         clone.emit("bra", label, when=instruction.guard, negated=instruction.negated)
@@ -133,13 +129,9 @@ def _other_way(clone: Clone, index: int) -> str | None:
 
 
 def _jumps_to(statement: Statement, label: str) -> bool:
-    is_branch = isinstance(statement, Instruction) and statement.opcode == "bra"
-    return (
-        is_branch
-        and isinstance(statement, Instruction)
-        and bool(statement.guard)
-        and statement.operands == (Name(label),)
-    )
+    if not (isinstance(statement, Instruction) and statement.opcode == "bra"):
+        return False
+    return bool(statement.guard) and statement.operands == (Name(label),)
 
 
 def _take_condition(clone: Clone, index: int, call: Call) -> Value:
@@ -179,6 +171,6 @@ def check_stack(clone: Clone) -> None:
     first = next((s for s in clone.statements if isinstance(s, Instruction) and s.line), Instruction("call"))
     clone.prologue.insert(0, probe := Variable("local", f"probe{MARK}", (".b32",), (Number("1"),)))
     with clone.into(clone.opening):
-        depth = clone.make("sub.s64", TABLE, clone.make("mov.u64", as_operand(probe.name)))
+        depth = clone.make("sub.s64", TABLE, clone.make("mov.u64", probe.name))
         deep = clone.make("setp.gt.s64", depth, clone.bounds(STACK, "global")[1])
         clone.emit("bra", _aside(clone, Site("stack", first.line, "call"), depth), when=deep)

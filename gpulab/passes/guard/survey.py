@@ -14,8 +14,8 @@ from gpulab.passes.flatten_scopes import flatten_scopes, old_name
 from gpulab.ptx.guarded import Storage
 from gpulab.ptx.locations import Locator, file_number
 from gpulab.ptx.reading import Call
-from gpulab.ptx.symbols import addressed_functions
-from gpulab.ptx.tree import Directive, Function, Instruction, Statement, Tree, Variable, integer, names_in, type_size
+from gpulab.ptx.symbols import addressed_functions, aliases, reached_from, recursive_functions
+from gpulab.ptx.tree import Function, Instruction, Statement, Tree, Variable, integer, names_in, type_size
 
 _ENTANGLING = frozenset({"mapa", "wgmma", "tcgen05", "setmaxnreg"})
 
@@ -40,7 +40,7 @@ class Survey:
 
     def on_stack_in(self, function: str) -> set[str]:
         """The functions whose local variables can exist while this one runs."""
-        return {function, *_below(function, self._callers)}
+        return reached_from([function], self._callers)
 
 
 def statements_of(function: Function) -> tuple[Statement, ...]:
@@ -59,11 +59,9 @@ class Surveyor:
         self._file_number = file_number(tree.items, file) if file else None
         self._numbers = itertools.count()
         self._functions = {function.name: function for function in tree.functions}
-        for item in tree.items:
-            if isinstance(item, Directive) and item.name == "alias" and item.tokens:
-                alias, target = item.tokens[0], item.tokens[-1]
-                if target in self._functions:
-                    self._functions[alias] = replace(self._functions[target], name=alias)
+        for alias, target in aliases(tree).items():
+            if target in self._functions:
+                self._functions[alias] = replace(self._functions[target], name=alias)
         self._variables = {v.name: _storage(v, None) for v in tree.variables if v.type}
         for slot in [name for name in self._variables if name.endswith(SLOT_SUFFIX)]:
             self._variables[slot] = self._variables[slot.removesuffix(SLOT_SUFFIX)]._replace(symbol=slot, borrowed=True)
@@ -100,7 +98,7 @@ class Surveyor:
                     if variable.space not in ("shared", "local"):
                         raise UnsupportedError(f"{old_name(variable)} is declared inside a function. Move it out")
                     variables[variable.name] = _storage(variable, function.name if variable.space == "local" else None)
-        recursive = {name for name in callees if name in _below(name, callees)}
+        recursive = recursive_functions(callees)
         shares, may_exit = any(i.opcode == "mapa" for i in every), not any(map(_entangles, every))
         return Survey(list(functions.values()), callees, recursive, variables, used, shares, may_exit)
 
@@ -113,14 +111,6 @@ def _storage(variable: Variable, owner: str | None) -> Storage:
         alignment = 0
     size = None if dynamic else variable.size or 0
     return Storage(variable.name, old_name(variable), variable.space, size, itemsize, alignment, owner)
-
-
-def _below(name: str, callees: dict[str, set[str]]) -> set[str]:
-    seen, pending = set[str](), [name]
-    while pending:
-        pending += (fresh := callees[pending.pop()] - seen)
-        seen |= fresh
-    return seen
 
 
 def is_block_barrier(instruction: Instruction) -> bool:

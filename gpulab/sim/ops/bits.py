@@ -13,6 +13,8 @@ from gpulab.sim.ops.integer import unsigned, width
 
 LOGICAL = "(.pred|.b16|.b32|.b64)"
 BOOLEAN: dict[str, np.ufunc] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+REDUCTIONS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum, **BOOLEAN}
+"""What `redux` and the atomics can combine values with."""
 _NOWHERE = np.uint32(0xFFFFFFFF)
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 _PERMUTATIONS = {

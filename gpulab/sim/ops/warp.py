@@ -12,6 +12,7 @@ import numpy as np
 
 from gpulab.sim.forms import Form
 from gpulab.sim.operation import Lanes, WarpOperation, Warps, operation
+from gpulab.sim.ops.bits import REDUCTIONS
 
 LANE = np.arange(32, dtype=np.int32)
 
@@ -114,15 +115,7 @@ def match_all(form: Form) -> WarpOperation:
 
 @operation("redux.sync(.add|.min|.max)(.u32|.s32)", "redux.sync(.and|.or|.xor).b32")
 def reduce(form: Form) -> WarpOperation:
-    reductions: dict[str, np.ufunc] = {
-        "add": np.add,
-        "min": np.minimum,
-        "max": np.maximum,
-        "and": np.bitwise_and,
-        "or": np.bitwise_or,
-        "xor": np.bitwise_xor,
-    }
-    combine = reductions[form.modifiers[1]]
+    combine = REDUCTIONS[form.modifiers[1]]
 
     def compute(warps: Warps, value: Lanes, mask: Lanes) -> Lanes:
         if is_uniform(mask) and warps.present.all():

@@ -11,6 +11,7 @@ from gpulab.sim.faults import fault
 from gpulab.sim.forms import Form
 from gpulab.sim.groups import Group, Indices, pick
 from gpulab.sim.operation import DTYPES, Lanes, operation
+from gpulab.sim.ops.bits import REDUCTIONS
 from gpulab.sim.regions import Kind
 from gpulab.sim.site import Site
 from gpulab.sim.steps.accesses import elements
@@ -28,14 +29,6 @@ _SHARED_FORMS = (
     "{.global}(.add|.min|.max).noftz(.v2|.v4|.v8)(.f16|.bf16)",
     "{.global}(.add|.min|.max).noftz(.v2|.v4)(.f16x2|.bf16x2)",
 )
-_UFUNCS: dict[str, Any] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 _TINY = np.finfo(np.float32).tiny
 
 
@@ -75,7 +68,7 @@ def _rule(name: str, type_name: str) -> Rule:
         half = operation.find(Form(name, (type_name,)))
         assert half
         return Rule(lambda old, value: half.compute(old, value).view(old.dtype))
-    return _RULES.get(name) or Rule(_UFUNCS[name], _UFUNCS[name])
+    return _RULES.get(name) or Rule(REDUCTIONS[name], REDUCTIONS[name])
 
 
 def _flushing_rule(cells: Lanes, index: Indices, values: Lanes) -> Rule:
@@ -123,7 +116,7 @@ def _serve(rule: Rule, cell: Lanes, operands: Sequence[Lanes]) -> Lanes:
     "atom{.global|.shared}.cas(.b16|.b32|.b64|.b128)",
 )
 def atomic(form: Form, site: Site) -> None:
-    name, returns = form.which(*_UFUNCS, *_RULES) or "", form.opcode == "atom"
+    name, returns = form.which(*REDUCTIONS, *_RULES) or "", form.opcode == "atom"
     operands = site.expect(2 + returns + (name == "cas"))
     base, offset, slot, access = site.address(operands[returns], space_of(form), Kind.STRONG_WRITE)
     columns = [[site.source(e, form.type) for e in elements(form, site, o)] for o in operands[returns + 1 :]]
