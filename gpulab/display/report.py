@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import base64
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 # Colours come from the page, or are translucent, so that light and dark themes both work.
 _CODE = "font-family:var(--jp-code-font-family,monospace);"
 _CELL = "padding:2px 14px 2px 0;vertical-align:top;background:none;"
 _MUTED = "opacity:.7;"
+
+
+class Part(Protocol):
+    """A piece of a report."""
+
+    def text(self) -> str: ...
+
+    def html(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ class Table:
         def row(cells: Sequence[str], tag: str, first: str, rest: str) -> str:
             styles = [f"{_CELL}text-align:{'right' if name in self.numeric else 'left'};" for name in self.columns]
             inner = "".join(
-                f'<{tag} style="{style}{rest if index else first}">{_escape(cell)}</{tag}>'
+                f'<{tag} style="{style}{rest if index else first}">{escape(cell)}</{tag}>'
                 for index, (cell, style) in enumerate(zip(cells, styles, strict=True))
             )
             return f'<tr style="background:none">{inner}</tr>'
@@ -52,8 +62,8 @@ class Note:
 
     def html(self) -> str:
         if not self.warning:
-            return f'<div style="{_MUTED}">{_escape(self.message)}</div>'
-        return _box("#e0a020", _escape(self.text()))
+            return f'<div style="{_MUTED}">{escape(self.message)}</div>'
+        return _box("#e0a020", escape(self.text()))
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,21 @@ class Problem:
         return f"[{self.label}] {self.message}"
 
     def html(self) -> str:
-        return _box("#e05050", f"<b>[{_escape(self.label)}]</b> {_escape(self.message)}")
+        return _box("#e05050", f"<b>[{escape(self.label)}]</b> {escape(self.message)}")
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    width: int
+    description: str
+
+    def text(self) -> str:
+        return self.description
+
+    def html(self) -> str:
+        source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        return f'<img src="{source}" width="{self.width}" alt="{html.escape(self.description)}" style="max-width:100%">'
 
 
 def _box(colour: str, content: str) -> str:
@@ -79,9 +103,9 @@ def _box(colour: str, content: str) -> str:
 class Report:
     title: str
     subtitle: str = ""
-    parts: Sequence[Table | Note | Problem] = ()
+    parts: Sequence[Part] = ()
 
-    def _shown(self) -> list[Table | Note | Problem]:
+    def _shown(self) -> list[Part]:
         return [part for part in self.parts if not isinstance(part, Table) or part.rows]
 
     def __repr__(self) -> str:
@@ -89,13 +113,13 @@ class Report:
         return "\n".join([heading, *(part.text() for part in self._shown())])
 
     def _repr_html_(self) -> str:
-        heading = f'<div><b>{_escape(self.title)}</b> <span style="{_MUTED}">{_escape(self.subtitle)}</span></div>'
+        heading = f'<div><b>{escape(self.title)}</b> <span style="{_MUTED}">{escape(self.subtitle)}</span></div>'
         body = "".join(part.html() for part in self._shown())
         # MathJax would typeset the text between two PTX labels, which start with a dollar sign.
         return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{heading}{body}</div>'
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return html.escape(text).replace("$", "<span>$</span>")
 
 

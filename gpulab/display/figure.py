@@ -1,0 +1,53 @@
+"""Matplotlib figures that read well on light and dark pages. Importing this loads matplotlib, but never pyplot."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpulab.display.report import Picture
+
+INK = "#808790"
+"""For text and axes: its contrast is over 3.5 against both white and JupyterLab's dark background."""
+COLOURS = ("#2f8be6", "#e8821e", "#2fa864", "#e05050", "#9a6fdb", "#1fa8b0", "#c79a12", "#d668ad")
+_DPI = 96
+_SHARPNESS = 1.5
+
+
+class Plot(Figure):
+    """A figure with a transparent background, which shows itself as a cell's value."""
+
+    def __init__(self, width: float = 7.5, height: float = 2.8) -> None:
+        """The size is in inches."""
+        super().__init__(figsize=(width, height), dpi=_DPI, layout="constrained", facecolor="none")
+
+    def panel(self, *position: Any, **settings: Any) -> Axes:
+        """`add_subplot`, in the page's colours."""
+        axes: Axes = self.add_subplot(*position, facecolor="none", **settings)
+        axes.set_prop_cycle(color=COLOURS)
+        style(axes)
+        return axes
+
+    def picture(self, description: str) -> Picture:
+        """This figure as a part of a report. The description stands for it in plain text."""
+        return Picture(self._png(), round(self.get_figwidth() * _DPI), description)
+
+    def _png(self) -> bytes:
+        data = io.BytesIO()
+        self.savefig(data, format="png", dpi=_DPI * _SHARPNESS, metadata={"Software": None})
+        return data.getvalue()
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return self._png(), {"width": round(self.get_figwidth() * _DPI)}
+
+
+def style(axes: Axes) -> None:
+    """Give axes the page's colours. `Plot.panel` does it; a colour bar or a twin needs it by hand."""
+    axes.tick_params(which="both", colors=INK, labelsize=9)
+    for side, spine in axes.spines.items():
+        spine.set(color=INK, visible=side not in ("top", "right"))
+    for label in (axes.xaxis.label, axes.yaxis.label, axes.title):
+        label.set(color=INK, fontsize=10)
