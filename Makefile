@@ -20,7 +20,7 @@ lint: $(VENV)/.lint
 
 # These need a GPU, nvcc, and the peers that they compare with.
 benchmarks: $(VENV)/.benchmarks
-	for name in launch_cost device_time guard_cost edit_time import_time parse_time simulator; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in launch_cost device_time guard_cost edit_time fft import_time parse_time simulator; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(VENV)/.$(EXTRA): pyproject.toml
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpulab needs Python 3.11 or later: make PYTHON=python3.12 ...')"

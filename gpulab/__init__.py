@@ -33,6 +33,7 @@ from gpulab.errors import (
 )
 
 if TYPE_CHECKING:
+    from gpulab import fft
     from gpulab.runtime.compiling import compile_cuda, compile_ptx, load, use
     from gpulab.runtime.registry import modules
     from gpulab.runtime.transfer import to_device, to_host
@@ -48,6 +49,7 @@ __all__ = [
     "UnsupportedError",
     "compile_cuda",
     "compile_ptx",
+    "fft",
     "load",
     "modules",
     "to_device",
@@ -65,6 +67,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "fft":
+            return importlib.import_module("gpulab.fft")
         if name not in _HOMES:
             raise AttributeError(f"module 'gpulab' has no attribute {name!r}")
         globals()[name] = value = getattr(importlib.import_module(_HOMES[name]), name)

@@ -18,13 +18,17 @@ class GpuLabError(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """Give IPython the message and the user's own frames, in place of a full traceback."""
-        lines = [
-            f"At line {frame.lineno}{'' if frame.name.startswith(_TOP_LEVEL) else f' of {frame.name}'}: {frame.line}"
-            for frame in traceback.extract_tb(self.__traceback__)
-            if frame.line and _is_users(frame)
-        ]
         public = next(kind for kind in type(self).__mro__ if kind not in _PRIVATE)
-        return [*lines, headline(public, self)]
+        return short_traceback(public, self, traceback.extract_tb(self.__traceback__))
+
+
+def short_traceback(kind: type, error: Exception, frames: Iterable[traceback.FrameSummary]) -> list[str]:
+    lines = [
+        f"At line {frame.lineno}{'' if frame.name.startswith(_TOP_LEVEL) else f' of {frame.name}'}: {frame.line}"
+        for frame in frames
+        if frame.line and _is_users(frame)
+    ]
+    return [*lines, headline(kind, error)]
 
 
 def headline(kind: type, error: Exception) -> str:

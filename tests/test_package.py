@@ -19,7 +19,8 @@ MAY_IMPORT = {
     "sim": {"ptx"},
     "backends": {"ptx", "toolchain", "sim"},
     "runtime": {"ptx", "passes", "toolchain", "sim", "backends", "display"},
-    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime"},
+    "fft": {"toolchain", "backends", "display", "runtime"},
+    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "fft"},
 }
 
 

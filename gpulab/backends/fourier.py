@@ -167,9 +167,12 @@ class Engine(Protocol):
 
     def stream_of(self, queue: Queue) -> int: ...
 
+    def empty(self, queue: Queue, array: Strided) -> Any:
+        """A new device array of this dense layout, which the queue may write."""
+
     def transformer(self, layout: Layout, callbacks: Callbacks | None, devices: tuple[int, ...]) -> Transformer: ...
 
-    def own_pass(self, step: Pass) -> Runner | None:
+    def own_pass(self, step: Pass, alarm: NDArray[np.uint64] | None) -> Runner | None:
         """A way to run this pass with no kernel, if the back end prefers one."""
 
     def kernel(self, function: Any, shape: Shape, constants: Sequence[bytes]) -> Runner:
@@ -178,8 +181,8 @@ class Engine(Protocol):
     def guard(self, run: Callable[..., None], memory: object) -> Callable[..., None]:
         """`run`, whose first argument is a stream, with `memory` kept until the work that it queues is done."""
 
-    def alarm(self, words: int) -> tuple[int, NDArray[np.uint64]]:
-        """Zeroed memory that kernels write and the host reads at no cost: its address, and the host's view."""
+    def alarm(self, words: int) -> tuple[int, NDArray[np.uint64], object]:
+        """Zeroed memory that kernels write and the host reads at no cost: its address, the host's view, its owner."""
 
     def repeater(self, call: Call) -> Repeater | None: ...
 
@@ -192,10 +195,8 @@ class Engine(Protocol):
     def to_numpy(self, values: Any) -> NDArray[Any]:
         """What was computed from a view."""
 
-    def raw(self, like: Strided, axes: Sequence[int], lengths: Sequence[int], first: Transformer | None) -> Any:
-        """The plan of `cupy.fft` for these arguments, whose first step here is `first`."""
-
-    def foreign_plans(self) -> dict[object, Cached]: ...
+    def raw(self, like: Strided, axes: Sequence[int], lengths: Sequence[int], family: str, first: Any) -> Any:
+        """The plan of `cupy.fft` for these arguments, or else one like `first`, the first transformer here."""
 
     def make_room(self) -> int:
         """Give back cached memory that is not gpulab's own, and return how much is then free."""

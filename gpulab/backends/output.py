@@ -59,10 +59,14 @@ def showing_time(name: str) -> Iterator[None]:
 
 
 def warn_of_race(message: str) -> None:
-    """Warn at the line that launched. With no registry, Python does not hide it when that line runs again."""
+    warn_at_caller(message, RaceWarning)
+
+
+def warn_at_caller(message: str, category: type[Warning]) -> None:
+    """Warn at the user's line. With no registry, Python does not hide it when that line runs again."""
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__", "<string>")
     del frame  # It holds the user's arrays, and the warning may be raised as an error.
-    warnings.warn_explicit(message, RaceWarning, *place)
+    warnings.warn_explicit(message, category, *place)

@@ -53,6 +53,24 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Facts:
+    """Values, each beside its label."""
+
+    rows: Sequence[tuple[str, str]]
+
+    def text(self) -> str:
+        width = max((len(label) for label, _ in self.rows), default=0)
+        return "\n".join(f"  {label:<{width}}  {value}" for label, value in self.rows)
+
+    def html(self) -> str:
+        cells = "".join(
+            f'<span style="{_MUTED}white-space:nowrap">{escape(label)}</span><span>{escape(value)}</span>'
+            for label, value in self.rows
+        )
+        return f'<div style="display:grid;grid-template-columns:auto 1fr;gap:2px 14px;margin:4px 0">{cells}</div>'
+
+
+@dataclass(frozen=True)
 class Note:
     message: str
     warning: bool = False

@@ -8,6 +8,7 @@ from IPython.display import display
 
 from gpulab.backends import selection
 from gpulab.display.report import Note, Report
+from gpulab.magics.fourier import FourierMagics
 from gpulab.magics.kernels import GpuLabMagics
 
 
@@ -15,6 +16,6 @@ def register(shell: Any) -> None:
     if before := shell.magics_manager.registry.get(GpuLabMagics.__name__):  # %reload_ext
         shell.events.unregister("pre_run_cell", before.remember_cell)
     magics = GpuLabMagics(shell)
-    shell.register_magics(magics)
+    shell.register_magics(magics, FourierMagics(shell))
     shell.events.register("pre_run_cell", magics.remember_cell)
     selection.announce = lambda notice: display(Report("No GPU", parts=[Note(notice)]))

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 import ast
-import inspect
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from IPython.display import display
 
 from gpulab.errors import CompileError, LaunchError, headline
-from gpulab.magics.line import LineParser
+from gpulab.magics.line import LineParser, magic
 from gpulab.magics.namespace import bind, is_variable_name, unbind_unloaded
 from gpulab.runtime import compiling, registry, summary
 from gpulab.runtime.kernel import Kernel
@@ -52,16 +51,6 @@ _MODULES.add_argument("--unload", action="append", default=[], metavar="NAME", h
 _MODULES.add_argument("--reset", action="store_true", help="unload every module; your arrays are kept")
 
 
-def _magic(kind: Any, parser: LineParser) -> Callable[[Callable[..., Any]], Any]:
-    """Register a method as a magic whose line is never expanded, and add its flags to its help."""
-
-    def decorate(method: Callable[..., Any]) -> Any:
-        method.__doc__ = f"{inspect.getdoc(method)}\n\n{parser.format_help()}"
-        return kind(no_var_expand(method))
-
-    return decorate
-
-
 @magics_class
 class GpuLabMagics(Magics):  # type: ignore[misc]
     def __init__(self, shell: Any) -> None:
@@ -71,7 +60,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
     def remember_cell(self, info: Any) -> None:
         self.raw_cell = info.raw_cell or ""
 
-    @_magic(cell_magic, _PTX)
+    @magic(cell_magic, _PTX)
     def ptx(self, line: str, cell: str) -> Any:
         """Compile and load the cell as PTX, and bind each kernel under its own name.
 
@@ -86,7 +75,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         """
         return self._cell("ptx", _PTX.read(line), cell)
 
-    @_magic(cell_magic, _CUDA)
+    @magic(cell_magic, _CUDA)
     def cuda(self, line: str, cell: str) -> Any:
         """Compile and load the cell as CUDA C++, and bind each kernel under its own name.
 
@@ -100,7 +89,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         """
         return self._cell("cuda", _CUDA.read(line), cell)
 
-    @_magic(line_magic, _LOAD)
+    @magic(line_magic, _LOAD)
     def cuda_load(self, line: str) -> Any:
         """Load a .ptx, .cu, .cubin or .fatbin file, and bind each kernel under its own name.
 
@@ -111,7 +100,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         flags = _LOAD.read(line)
         return self._finish(flags, compiling.read_source(flags.path, _options(flags), flags.arch, self._links(flags)))
 
-    @_magic(line_magic, _MODULES)
+    @magic(line_magic, _MODULES)
     def cuda_modules(self, line: str) -> Any:
         """Show the modules that are loaded, or unload some.
 

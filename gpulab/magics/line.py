@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import inspect
+from collections.abc import Callable
 from typing import Any, NoReturn
+
+from IPython.core.magic import no_var_expand
 
 from gpulab.errors import GpuLabError
 from gpulab.toolchain.options import split_words
@@ -45,6 +49,16 @@ class LineParser(argparse.ArgumentParser):
             elif word[:2] in ("-D", "-I") and word[:2] in self.takes_value:
                 word = f"{word[:2]}={word[2:]}"
             words.append(word)
-        arguments = self.parse_args(words)
+        arguments = self.parse_intermixed_args(words)
         arguments.run = code or getattr(arguments, "run", None)
         return arguments
+
+
+def magic(kind: Any, parser: LineParser) -> Callable[[Callable[..., Any]], Any]:
+    """Register a method as a magic whose line is never expanded, and add its flags to its help."""
+
+    def decorate(method: Callable[..., Any]) -> Any:
+        method.__doc__ = f"{inspect.getdoc(method)}\n\n{parser.format_help()}"
+        return kind(no_var_expand(method))
+
+    return decorate

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from gpulab.backends.fourier import Transformer
@@ -21,11 +21,11 @@ class Holder(Protocol):
 
 
 _lock = threading.RLock()
-_cache: OrderedDict[Hashable, Any] = OrderedDict()
+_cache: OrderedDict[object, Any] = OrderedDict()
 _live: weakref.WeakSet[Transformer] = weakref.WeakSet()
 
 
-def find(key: Hashable) -> Any:
+def find(key: object) -> Any:
     """The plan under this key, or None. It takes no lock, since every call of a transform comes here."""
     try:
         _cache.move_to_end(key)
@@ -34,7 +34,7 @@ def find(key: Hashable) -> Any:
         return None
 
 
-def keep(key: Hashable, plan: Holder) -> None:
+def keep(key: object, plan: Holder) -> None:
     with _lock:
         _cache[key] = plan
         while len(_cache) > _MOST_KEYS:

@@ -1,32 +1,10 @@
-import sys
-
 import numpy as np
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
 
 import gpulab
 from tests.support import SAXPY_CUDA, SAXPY_PTX
 
 pytestmark = pytest.mark.nvrtc
-
-
-@pytest.fixture(scope="module")
-def _shell(tmp_path_factory):
-    main = sys.modules["__main__"]  # IPython puts its own there.
-    config = Config(HistoryManager={"enabled": False})
-    shell = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path_factory.mktemp("ipython")))
-    shell.run_cell("%load_ext gpulab\n%reload_ext gpulab").raise_error()
-    yield shell
-    InteractiveShell.clear_instance()
-    sys.modules["__main__"] = main
-
-
-@pytest.fixture
-def shell(_shell):
-    _shell.reset()
-    _shell.run_cell("import numpy as np\nx, y = np.arange(1000, dtype='f'), np.ones(1000, 'f')").raise_error()
-    return _shell
 
 
 def run(shell, cell):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -35,6 +36,13 @@ def producer_of(array: ArrayView, ordinal: int) -> int | None:
         stream: int | None = array.owner.__cuda_array_interface__.get("stream")
         return stream
     return None
+
+
+def torch_stream_getter() -> Callable[[int], int]:
+    """The quickest way from a device's number to the handle of PyTorch's current stream."""
+    torch = sys.modules["torch"]
+    public = lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream  # noqa: E731
+    return getattr(torch._C, "_cuda_getCurrentRawStream", public)  # The same, without an object.
 
 
 def is_capturing(stream: int) -> bool:

@@ -1,0 +1,147 @@
+"""A plan's expressions and the data that they name, with the table through which its kernels reach that data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends import selection
+from gpulab.backends.arrays import ArrayView
+from gpulab.backends.fourier import Engine
+from gpulab.backends.operands import Operand, adopt, packed_bytes
+from gpulab.backends.output import warn_at_caller
+from gpulab.backends.protocol import Queue
+from gpulab.backends.strided import COMPLEX_OF, ITEM_SIZES, dense
+from gpulab.errors import CompileError, KernelFault, LaunchError
+from gpulab.fft.errors import PlanTypeError, PlanValueError
+from gpulab.fft.kernels import Datum, Texts
+from gpulab.fft.request import Request
+from gpulab.text import blank_comments, clean, quote_line
+
+_TAKEN = """v i k and auto bool break case char class complex const continue default delete do double else enum extern
+    false float for friend goto if inline int long namespace new not operator or private public register return short
+    signed sizeof static struct switch template this true try union unsigned using virtual void volatile
+    while xor""".split()
+
+
+def check_expressions(**given: object) -> dict[str, str]:
+    expressions = {}
+    for name, text in given.items():
+        if text is None:
+            continue
+        if not isinstance(text, str):
+            raise PlanTypeError(f'{name}= takes CUDA C++ as a string, such as "v * h[k]", not {type(text).__name__}.')
+        expressions[name] = text = clean(text).strip()
+        code = blank_comments(text, literals=True)
+        if not code.strip():
+            raise CompileError(f'{name}= is empty. Give an expression, such as "v * h[k]", or leave it out.', 1)
+        if ";" in code or "#" in code or code.count("(") != code.count(")"):
+            problem = "its parentheses do not match" if code.count("(") != code.count(")") else "leave out ; and #"
+            raise CompileError(f"{name}= must be one expression: {problem}.\n{quote_line(text, 1)}", 1)
+    return expressions
+
+
+class Bindings:
+    def __init__(self, engine: Engine, request: Request, expressions: dict[str, str], data: object) -> None:
+        self.engine = engine
+        self.kind = request.kind
+        if not isinstance(data, Mapping | None):
+            raise PlanTypeError(f'data= takes a dict, such as {{"h": h}}, not {type(data).__name__}.')
+        if data and not expressions:
+            raise PlanValueError("data= is for a load= or store= expression, and there is none.")
+        self._operands = [self._check(name, value, request) for name, value in (data or {}).items()]
+        described = [
+            (operand.array.element, operand.array.count if operand.array.shape else None) for operand in self._operands
+        ]
+        self.texts = Texts(
+            expressions, tuple(Datum(name, *rest) for name, rest in zip(data or {}, described, strict=True))
+        )
+        self.live: list[ArrayView] = [operand.view for operand in self._operands if not operand.view.on_host]
+        self.needs_table = bool(data) or request.precision == "float16"
+        self.table = 0
+        self.alarm: NDArray[np.uint64] | None = None
+        self.memory: list[object] = []
+        """What the table points to, and the table."""
+
+    def _check(self, name: object, value: Any, request: Request) -> Operand:
+        if not (isinstance(name, str) and re.fullmatch(r"(?!gpulab)[A-Za-z]\w*", name, re.ASCII)) or name in _TAKEN:
+            raise PlanValueError(f"{name!r} cannot be a name in data=. Use a C++ name other than v, i and k.")
+        if type(value) in (float, complex):  # As in NumPy, a Python number takes the array's precision.
+            real = "float64" if request.precision == "float64" else "float32"
+            value = np.array(value, real if type(value) is float else COMPLEX_OF[real])
+        operand = adopt(value)
+        if operand.array.element not in ITEM_SIZES:
+            raise PlanTypeError(
+                f"data[{name!r}] holds {operand.array.element}. Convert it to numbers of up to 64 bits."
+            )
+        if not operand.view.on_host:
+            if selection.holding(operand.view) is not self.engine.backend:
+                raise LaunchError(f"data[{name!r}] is not on the plan's device. Copy it with gpulab.to_device(a).")
+            if not operand.view.contiguous or operand.view.address != _address_of(value, operand):
+                raise PlanValueError(f"data[{name!r}] is used live, so it must be plain and C-contiguous. Pass a copy.")
+        return operand
+
+    def load(self, queue: Queue) -> None:
+        """Copy the host's arrays, once, and write the table that include/gpulab_values.cuh describes."""
+        if self.table or not self.needs_table:
+            return
+        address, alarm, owner = self.engine.alarm(1 + len(self._operands))
+        words, memory = [address, 0, 0], [owner]
+        for operand in self._operands:
+            if operand.view.on_host:
+                operand = self._upload(queue, operand)
+            memory.append(operand.view.owner)
+            words += [0, operand.view.address]
+        self._words = np.array(words, np.uint64)
+        table = self._upload(queue, adopt(self._words))
+        self.table, self.alarm, self.memory = table.view.address, alarm, [*memory, table.given]
+        self._operands = []
+
+    def _upload(self, queue: Queue, operand: Operand) -> Operand:
+        array = dense(operand.array.element, operand.array.shape)
+        copy = adopt(self.engine.empty(queue, dense("uint8", (array.nbytes,))))
+        queue.upload(copy.view.address, data := packed_bytes(operand, array))
+        queue.wait()
+        del data
+        return copy
+
+    def reset(self, queue: Queue) -> list[int | None]:
+        """Silence the alarm. For each of its words, return the value that it was raised with."""
+        if self.alarm is None or not self.alarm.any():
+            return []
+        queue.wait(everything=True)
+        values = [word >> 1 if word else None for word in self.alarm.view(np.int64).tolist()]
+        queue.upload(self.table, self._words.view(np.uint8))
+        queue.wait()
+        self.alarm[:] = 0
+        return values
+
+    def report(self, queue: Queue, earlier: bool = False) -> None:
+        """Raise or warn, if a kernel has raised the alarm."""
+        overflow, *indices = self.reset(queue) or [None]
+        when = "In an earlier call of this plan, " if earlier else ""
+        for datum, index in zip(self.texts.data, indices, strict=False):
+            if index is not None:
+                shown = ", ".join(f'{name}="{text}"' for name, text in self.texts.expressions.items())
+                raise KernelFault(
+                    f"{when}{self.kind} with {shown} read {datum.name}[{index}]; {datum.name} has {datum.size} "
+                    "elements. k counts along the last transformed axis, and i over the whole array.",
+                    "out-of-bounds",
+                    argument=datum.name,
+                    index=index,
+                )
+        if overflow is not None:
+            warn_at_caller(
+                f"{when}overflow encountered in {self.kind}: half precision ends at 65504, and its result is not "
+                "finite. Scale the input down, or convert it to single precision.",
+                RuntimeWarning,
+            )
+
+
+def _address_of(value: Any, operand: Operand) -> int:
+    """A lazily conjugated tensor is resolved into a copy, which would not be live."""
+    return int(value.data_ptr()) if operand.library == "torch" else operand.view.address

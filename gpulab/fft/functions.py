@@ -1,0 +1,185 @@
+"""`numpy.fft`'s functions, and `plan`: each finds a plan in the cache or makes one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from gpulab.backends import operands
+from gpulab.backends.operands import Operand, adopt
+from gpulab.errors import list_choices
+from gpulab.fft import placing, recording
+from gpulab.fft.bindings import Bindings, check_expressions
+from gpulab.fft.errors import SHORTENED, PlanTypeError, PlanValueError, shortened
+from gpulab.fft.planning import Plan, engine_for
+from gpulab.fft.request import KINDS, Request, keywords_of, make_request
+from gpulab.runtime import transforms
+
+_DOC = """`numpy.fft.{kind}`, on cuFFT, or on NumPy itself where there is no GPU.
+
+The result is the same kind of array as `a`: NumPy, CuPy, PyTorch or JAX. `a` is left as it was, unless it is `out`.
+"""
+
+
+class OverOneAxis(Protocol):
+    def __call__(
+        self, a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
+    ) -> Any: ...
+
+
+class OverAxes(Protocol):
+    def __call__(
+        self,
+        a: Any,
+        s: Sequence[int] | None = None,
+        axes: Sequence[int] | None = ...,
+        norm: str | None = None,
+        out: Any = None,
+    ) -> Any: ...
+
+
+def _named(function: Any, kind: str) -> Any:
+    function.__name__ = function.__qualname__ = kind
+    function.__module__, function.__doc__ = "gpulab.fft", _DOC.format(kind=kind)
+    return function
+
+
+def over_one_axis(kind: str) -> OverOneAxis:
+    def transform(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Any:
+        try:
+            # As a key, 4.0 would find the plan for 4.
+            return _transform(kind, a, n, axis, norm, out, type(axis) is int and (n is None or type(n) is int))
+        except SHORTENED as error:
+            del a, out
+            raise shortened(error) from None
+
+    named: OverOneAxis = _named(transform, kind)
+    return named
+
+
+def over_axes(kind: str) -> OverAxes:
+    usual = keywords_of(kind)["axes"]
+
+    def transform(
+        a: Any,
+        s: Sequence[int] | None = None,
+        axes: Sequence[int] | None = usual,
+        norm: str | None = None,
+        out: Any = None,
+    ) -> Any:
+        try:
+            s, axes = tuple(s) if type(s) is list else s, tuple(axes) if type(axes) is list else axes
+            plain = (s is None and axes is usual) or (_are_integers(axes) and (s is None or _are_integers(s)))
+            return _transform(kind, a, s, axes, norm, out, plain)
+        except SHORTENED as error:
+            del a, out
+            raise shortened(error) from None
+
+    named: OverAxes = _named(transform, kind)
+    return named
+
+
+def _are_integers(values: object) -> bool:
+    return type(values) is tuple and set(map(type, values)) == {int}
+
+
+def _transform(kind: str, a: Any, size: Any, axes: Any, norm: Any, out: Any, plain: bool) -> Any:
+    """With `plain`, the arguments can be a key as they are, which leads straight to the plan's fast path."""
+    try:
+        key = (kind, a.shape, a.dtype, size, axes, norm) if plain and not recording.logs else None
+        known = key and transforms.find(key)
+    except (AttributeError, TypeError):
+        key = known = None
+    if known:
+        for repeat in known._repeaters:
+            if (result := repeat(a, out)) is not None:
+                return result
+    given = adopt(a)
+    request = make_request(kind, given.array.element, given.array.shape, size, axes, norm, half=False)
+    if not request.legs:  # NumPy returns the array itself.
+        return given.view.owner if given.library == "numpy" else a
+    found = _find(request, given, {}, None, (), tune=any(log.tune for log in recording.logs))
+    if key and not given.view.on_host:
+        transforms.keep(key, found)
+    return found._call(given, out)
+
+
+def _find(
+    request: Request, like: Operand, expressions: dict[str, str], data: object, devices: tuple[int, ...], tune: bool
+) -> Plan:
+    """A plan with data is not cached: that would keep the user's arrays alive."""
+    engine = engine_for(like)
+    key = engine, request, tuple(expressions.items()), devices, tune
+    shared = data is None or (isinstance(data, Mapping) and not data)
+    found: Plan | None = transforms.find(key) if shared else None
+    if found is None:
+        found = Plan(request, Bindings(engine, request, expressions, data), devices, tune)
+        if shared:
+            transforms.keep(key, found)
+    return found
+
+
+def plan(
+    kind: str,
+    like: Any,
+    load: str | None = None,
+    store: str | None = None,
+    data: Mapping[str, Any] | None = None,
+    devices: Sequence[int] | None = None,
+    tune: bool = False,
+    **numpy_keywords: Any,
+) -> Plan:
+    """Plan a transform for arrays of the shape and type of `like`, whose values are not used.
+
+    `kind` is the name of a NumPy function, such as `"rfft"`, and the plan takes that function's keywords. `load` and
+    `store` are CUDA C++ expressions that are applied to the input and to the result. They know the element `v`, its
+    flat index `i`, its index `k` along the last transformed axis, and the arrays and numbers in `data`:
+
+        lowpass = gpulab.fft.plan("rfft", x, store="v * h[k]", data={"h": h}, tune=True)
+        spectrum = lowpass(x)
+
+    Device arrays in `data` are used live, and others are copied once. `tune=True` takes a few seconds to find out
+    whether the expressions and the scaling are faster inside cuFFT's kernels. `devices` spreads the work over GPUs.
+    A plan for float16 computes in half precision.
+    """
+    try:
+        return _plan(kind, adopt(like), check_expressions(load=load, store=store), data, devices, tune, numpy_keywords)
+    except SHORTENED as error:
+        del like, data, numpy_keywords
+        raise shortened(error) from None
+
+
+def _plan(
+    kind: str,
+    like: Operand,
+    expressions: dict[str, str],
+    data: object,
+    devices: object,
+    tune: bool,
+    given: dict[str, Any],
+) -> Plan:
+    if not isinstance(kind, str):
+        raise PlanTypeError('A plan takes the transform\'s name first, as in plan("rfft", x).')
+    if kind not in KINDS:
+        raise PlanValueError(f"There is no transform named {kind}. {list_choices(kind, KINDS)}")
+    keywords = keywords_of(kind)
+    if unknown := [name for name in given if name not in keywords]:
+        hint = " Give out= when you call the plan." * ("out" in unknown)
+        raise PlanTypeError(f"A plan for {kind} takes {', '.join(keywords)}, not {unknown[0]}.{hint}")
+    size, axes, norm = (keywords | given).values()
+    request = make_request(kind, like.array.element, like.array.shape, size, axes, norm, half=True)
+    if not request.legs:
+        raise PlanValueError(f"{kind} over no axes transforms nothing. Give an array with at least one.")
+    found = _find(request, like, expressions, data, placing.check_devices(request, devices), bool(tune))
+    found._prepare(like)
+    return found
+
+
+def fftshift(x: Any, axes: int | Sequence[int] | None = None) -> Any:
+    """Move the zero frequency to the centre. A device array stays on its device."""
+    return operands.shift(x, axes, inverse=False)
+
+
+def ifftshift(x: Any, axes: int | Sequence[int] | None = None) -> Any:
+    """The inverse of `fftshift`."""
+    return operands.shift(x, axes, inverse=True)

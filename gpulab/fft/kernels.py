@@ -1,0 +1,212 @@
+"""Writes and builds the CUDA C++ for a pass, as a kernel of its own or as a cuFFT callback."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from gpulab.backends.fourier import Pass
+from gpulab.backends.protocol import Backend
+from gpulab.backends.strided import REAL_OF, dense
+from gpulab.errors import CompileError, UnsupportedError
+from gpulab.fft.walk import ITEMS, THREADS, Walk
+from gpulab.runtime.build import Needs, build
+from gpulab.runtime.source import Source
+from gpulab.text import quote_line
+from gpulab.toolchain import locate, lto
+from gpulab.toolchain.diagnostics import read_nvrtc_log
+from gpulab.toolchain.includes import Includes
+
+_KERNEL = "gpulab_fft_pass"
+_INTEGERS = {"8": "char", "16": "short", "32": "int", "64": "long long"}
+_TYPES = {
+    "bool": "bool",
+    **{f"int{bits}": f"signed {name}" for bits, name in _INTEGERS.items()},
+    **{f"uint{bits}": f"unsigned {name}" for bits, name in _INTEGERS.items()},
+    **{name: f"gpulab::{name}" for name in ("float16", "bfloat16", "complex32")},
+    "float32": "float",
+    "float64": "double",
+    "complex64": "complex<float>",
+    "complex128": "complex<double>",
+}
+_NOT_REAL = "the result is complex, where the transform needs a real number. Use real(...) or abs(...)"
+_FINISH = """
+#include "gpulab_values.cuh"
+namespace gpulab {{
+using Real = {real};
+using Value = {value};
+using Result = {result};
+}}
+static __device__ auto gpulab_expression(
+    const gpulab::Value v, const long long i, const long long k, gpulab::Table gpulab_table) {{
+    {arrays}
+    return (
+#line 1 "{name}"
+{text}
+#line 1 "gpulab"
+    );
+}}
+namespace gpulab {{
+template <class T>
+static __device__ Result as_result(T x) {{
+    static_assert(is_complex<Result> || !is_complex<T>, "{not_real}");
+    if constexpr (is_complex<Result> || !is_complex<T>) return Result(x); else return Result();
+}}
+template <class T>
+static __device__ T adjusted(T x, Real scale, bool conjugates) {{ return (conjugates ? conj(x) : x) * scale; }}
+static __device__ Result finish(Value v, long long i, long long k, Real scale, bool conjugates, Table table) {{
+    return {finish};
+}}
+}}
+"""
+_PASS = """
+namespace gpulab {{
+using Source = {source};
+using Target = {target};
+using Index = {index};
+constexpr int RANK = {rank}, THREADS = {threads}, ITEMS = {items};
+constexpr bool PADS = {pads:d}, FOLDS = {folds:d}, UNFOLDS = {unfolds:d}, WATCHES = {watches:d};
+}}
+#include "gpulab_pass.cuh"
+"""
+_CALLBACKS = {
+    "load": """
+__device__ {plain} gpulab_load(void* data, unsigned long long offset, void* table, void*) {{
+    gpulab::Value v = (({plain}*)data)[offset];
+    {compute}
+    return {as_plain};
+}}
+""",
+    "store": """
+__device__ void gpulab_store(void* data, unsigned long long offset, {plain} v, void* table, void*) {{
+    {compute}
+    (({plain}*)data)[offset] = {as_plain};
+}}
+""",
+}
+
+
+class Datum(NamedTuple):
+    """What the source says of an entry of `data`. One with no size is a plain number."""
+
+    name: str
+    element: str
+    size: int | None
+
+
+class Texts(NamedTuple):
+    """The user's part of the source."""
+
+    expressions: Mapping[str, str]
+    data: tuple[Datum, ...] = ()
+
+
+def pass_kernel(backend: Backend, walk: Walk, texts: Texts) -> Any:
+    """The loaded function. Its arguments are the two addresses, the packed walk and the table's address."""
+    step, symmetry = walk.step, walk.step.symmetry
+    text = _finish(step, texts) + _PASS.format(
+        source=_TYPES[step.source.element],
+        target=_TYPES[step.target.element],
+        index="long long" if walk.is_wide else "int",
+        rank=len(walk.axes),
+        threads=THREADS,
+        items=ITEMS,
+        pads=walk.pads,
+        folds=bool(symmetry and not symmetry.unfolds),
+        unfolds=bool(symmetry and symmetry.unfolds),
+        watches=step.watches,
+    )
+    try:
+        return _loaded(cast(Hashable, backend), text)
+    except CompileError as error:
+        raise _blame(error, step, texts) from None
+
+
+@functools.lru_cache(maxsize=256)
+def _loaded(backend: Any, text: str) -> Any:
+    if locate.cuda_major() is None:
+        raise UnsupportedError(
+            "load= and store= are CUDA C++, which needs NVRTC (NVIDIA offers none for macOS). "
+            f"Apply them to the arrays instead, or install it. {locate.INSTALL}"
+        )
+    source = Source("cuda", text, Includes(text, _headers()), options=("-std=c++17",))
+    program = build(source, Needs(backend.arch, ptx=backend.needs_ptx)).program
+    return backend.load(program).function(_KERNEL, "an FFT's elementwise pass")
+
+
+def callback(backend: Backend, role: str, step: Pass, texts: Texts) -> bytes:
+    """LTO-IR for a pass that keeps each element where it is. The shape is built in, so most bounds checks go."""
+    array, numbering, i, k = step.target, step.expression, "0", "0"
+    if numbering:
+        narrow = "unsigned" if array.count < 2**32 else ""
+        places = [f"{narrow}(offset) / {stride}u % {size}u" for size, stride in zip(*array[1:], strict=True)]
+        flat = dense(array.element, numbering.shape)
+        terms = (f"{place} * {stride}ll" for place, stride in zip(places, flat.strides, strict=True))
+        i, k = "offset" if flat.lies_like(array) else " + ".join(terms), places[numbering.axis]
+    is_complex = array.element in REAL_OF
+    text = _finish(step, texts) + _CALLBACKS[role].format(
+        plain=_TYPES[step.precision] + "2" * is_complex,
+        compute=f"auto z = gpulab::finish(v, {i}, {k}, {step.scale!r}, {step.conjugates:d}, (gpulab::Table)table);",
+        as_plain="{z.x, z.y}" if is_complex else "z",
+    )
+    return lto.compile_to_lto(Includes(text, _headers()), backend.arch)
+
+
+@functools.cache
+def _headers() -> tuple[tuple[str, str], ...]:
+    return tuple((path.name, path.read_text("ascii")) for path in sorted(Path(__file__).parent.glob("include/*.cuh")))
+
+
+def _finish(step: Pass, texts: Texts) -> str:
+    """The function `finish`, which takes one element all the way through the pass."""
+    real, name = _TYPES[step.precision], step.expression.name if step.expression else ""
+    value, result = (f"complex<{real}>" if array.element in REAL_OF else real for array in (step.source, step.target))
+    arrays = [
+        f"const auto {datum.name} = gpulab::Array<{_TYPES[datum.element]}, {1 if datum.size is None else datum.size}, "
+        f"{word}>{{gpulab_table}}{'[0]' * (datum.size is None)};"
+        for word, datum in enumerate(texts.data if name else (), 1)
+    ]
+    apply, adjust = "as_result(gpulab_expression({}, i, k, table))".format, "adjusted({}, scale, conjugates)".format
+    return _FINISH.format(
+        real=real,
+        value=value,
+        result=result,
+        arrays="\n    ".join(arrays),
+        name=name or "gpulab",
+        text=texts.expressions.get(name, "v"),
+        not_real=_NOT_REAL,
+        finish=apply(adjust("v")) if name == "store" else adjust(apply("v")),
+    )
+
+
+def _blame(error: CompileError, step: Pass, texts: Texts) -> CompileError:
+    """The compiler's first complaint, told against the expression."""
+    if not step.expression:
+        return error
+    name = step.expression.name
+    text = texts.expressions[name]
+    errors = [found for found in read_nvrtc_log(error.log, "", {name: text}) if found.severity == "error"]
+    if not errors:
+        return error
+    first, own = errors[0], errors[0].file == name
+    message = re.sub(r'^static assertion failed with "(.*)"$', r"\1", first.message.partition("\n")[0])
+    message = re.sub(r"gpulab::Array<(.*?), \d+\w*, \d+>", r"array of \1", message + _operands(first.message))
+    line = int(first.place.rpartition(" ")[2]) if own else text.count("\n") + 1
+    names = ", ".join(["v", "i", "k", *(datum.name for datum in texts.data)])
+    rows = [f"{name}=: {message}", first.excerpt if own else quote_line(text, line)]
+    if "undefined" in message:
+        rows.append(f"The expression knows {names}. Give further arrays and numbers in data=.")
+    elif "array of" in message:
+        rows.append("An array in data= takes one flat index, as in h[k] or h[i].")
+    elif "**" in text:
+        rows.append("This is C++: write pow(a, b) for a ** b.")
+    return CompileError("\n".join(rows), line, error.log)
+
+
+def _operands(message: str) -> str:
+    found = re.search(r"(?:operand|argument) types are: (.*)", message)
+    real = found and found[1].replace("const ", "").replace("gpulab::Real", "real").replace("gpulab::Value", "v's type")
+    return f": {real}" if real else ""

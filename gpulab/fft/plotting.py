@@ -1,0 +1,93 @@
+"""Draws reduced spectra in decibels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import EngFormatter
+from numpy.typing import NDArray
+
+from gpulab.display.figure import INK, Plot, style
+from gpulab.display.report import Picture
+from gpulab.fft.spectrum import Scale, Spectrum
+
+_LINE_RANGE, _IMAGE_RANGE = 160, 100
+"""How many decibels below the peak are shown."""
+
+
+def decibels(spectrum: Spectrum, span: float) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        levels = np.ma.masked_invalid(20 * np.log10(np.maximum(spectrum.peaks, 1e-300, dtype=np.float64)))
+    top = levels.max() if levels.count() and spectrum.peaks.any() else 0.0
+    floored: NDArray[Any] = np.ma.maximum(levels, top - span)
+    return floored
+
+
+def _label(axis: Axis, scale: Scale, rate: float | None, named: bool) -> NDArray[np.float64]:
+    """Label an axis of the plot, and return the edges in its units."""
+    if scale.axis is None:
+        axis.set_label_text("Signal")
+        return scale.edges
+    if rate:
+        axis.set_major_formatter(EngFormatter(sep=""))
+    axis.set_label_text(f"Frequency{f' along axis {scale.axis}' * named} ({'Hz' if rate else 'cycles a sample'})")
+    return scale.edges * (rate or 1)
+
+
+def draw(spectra: Sequence[Spectrum], rate: float | None) -> list[Plot]:
+    """The calls of one plan: lines share a plot, and each image has its own."""
+    return [_image(spectrum, rate) for spectrum in spectra] if spectra[0].is_image else [_lines(spectra, rate)]
+
+
+def pictures(spectra: Sequence[Spectrum], rate: float | None) -> list[Picture]:
+    return [plot.picture(f"Spectrum: {plot.axes[0].get_title('left')}") for plot in draw(spectra, rate)]
+
+
+def _title(axes: Axes, spectra: Sequence[Spectrum], rate: float | None) -> None:
+    calls = [f"Call {call}: " * (len(spectra) > 1) + _peak(spectrum, rate) for call, spectrum in enumerate(spectra, 1)]
+    axes.set_title("\n".join(calls), loc="left", color=INK, fontsize=9)
+
+
+def _peak(spectrum: Spectrum, rate: float | None) -> str:
+    top = float(spectrum.peaks.max())
+    if not 0 < top < math.inf:
+        return "All zeros" if top == 0 else "Some values are not finite"
+    frequency = EngFormatter("Hz")(spectrum.strongest * rate) if rate else f"{spectrum.strongest:.6g} cycles a sample"
+    along = f" along axis {spectrum.columns.axis}" * (spectrum.rows.axis is not None)
+    return f"Peak of {20 * math.log10(top):.1f} dB at {frequency}{along}"
+
+
+def _lines(spectra: Sequence[Spectrum], rate: float | None) -> Plot:
+    plot = Plot()
+    axes = plot.panel()
+    for call, spectrum in enumerate(spectra, 1):
+        edges = _label(axes.xaxis, spectrum.columns, rate, named=False)
+        levels = decibels(spectrum, _LINE_RANGE)
+        for row, line in enumerate(levels):
+            name = ", ".join([f"call {call}"] * (len(spectra) > 1) + [f"signal {row}"] * (len(levels) > 1))
+            marker = "." if len(line) <= 64 else ""
+            axes.plot((edges[:-1] + edges[1:]) / 2, line, linewidth=0.9, marker=marker, label=name, alpha=0.9)
+    axes.set_ylabel("Magnitude (dB)")
+    axes.margins(x=0.01)
+    axes.grid(color=INK, alpha=0.2, linewidth=0.5)
+    _title(axes, spectra, rate)
+    if len(axes.lines) > 1:
+        plot.legend(loc="outside right upper", frameon=False, labelcolor=INK, fontsize=8)
+    return plot
+
+
+def _image(spectrum: Spectrum, rate: float | None) -> Plot:
+    plot = Plot(6.5, 4)
+    axes, named = plot.panel(), spectrum.rows.axis is not None
+    columns, rows = _label(axes.xaxis, spectrum.columns, rate, named), _label(axes.yaxis, spectrum.rows, rate, named)
+    mesh = axes.pcolormesh(columns, rows, decibels(spectrum, _IMAGE_RANGE), cmap="magma")
+    _title(axes, [spectrum], rate)
+    bar = plot.colorbar(mesh, label="Magnitude (dB)")
+    style(bar.ax)
+    bar.outline.set_visible(False)
+    return plot

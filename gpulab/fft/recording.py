@@ -1,0 +1,91 @@
+"""Notes the transforms that run while a log is open, for `%cufft` and `%%cufft` to report on."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gpulab.backends.engines import foreign_plans
+from gpulab.backends.fourier import Cached
+from gpulab.backends.protocol import Queue
+from gpulab.backends.strided import Strided
+from gpulab.fft import verifying
+from gpulab.fft.request import Request
+from gpulab.fft.route import Route
+from gpulab.fft.spectrum import Spectrum, reduce_spectrum
+
+MOST_EXAMINED = 4
+"""How many calls of each plan are verified and plotted."""
+
+
+@dataclass
+class Record:
+    request: Request
+    route: Route
+    source: Strided
+    devices: tuple[int, ...]
+    is_new: bool
+    """It was planned while the log was open."""
+    calls: int = 0
+    errors: list[float] = field(default_factory=list)
+    spectra: list[Spectrum] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Log:
+    verify: bool = False
+    plot: bool = False
+    tune: bool = False
+    """NumPy's functions use tuned plans."""
+    began: float = field(default_factory=time.perf_counter)
+    records: dict[Route, Record] = field(default_factory=dict)
+    foreign: dict[object, Cached] = field(default_factory=dict)
+    """While the log is open, what `cupy.fft` had cached before. Afterwards, what it has added."""
+
+    def record_of(self, request: Request, route: Route, source: Strided, devices: tuple[int, ...]) -> Record:
+        return self.records.setdefault(route, Record(request, route, source, devices, route.began > self.began))
+
+    def __enter__(self) -> Log:
+        self.foreign = foreign_plans()
+        logs.append(self)
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        logs.remove(self)
+        if not failure:
+            self.foreign = {key: plan for key, plan in foreign_plans().items() if key not in self.foreign}
+
+
+logs: list[Log] = []
+"""Those that are open. While there is one, no call takes the fast path."""
+
+
+@contextlib.contextmanager
+def watching(
+    request: Request, route: Route, source: Strided, devices: tuple[int, ...], queue: Queue, addresses: tuple[int, int]
+) -> Iterator[None]:
+    """Around one call. The input is looked at first, since the call may be in place."""
+    if not logs:
+        yield
+        return
+    log, engine, target = logs[-1], route.bindings.engine, route.schedule.target
+    record = log.record_of(request, route, source, devices)
+    examined = record.calls < MOST_EXAMINED and not queue.capturing and bool(source.count and target.count)
+    verifies, plots = log.verify and examined, log.plot and examined
+    if verifies or plots:
+        queue.wait()  # The engine's views compute on a stream of their own library.
+    given = verifying.fetch(engine, addresses[0], source) if verifies else None
+    if plots and request.is_inverse:
+        record.spectra.append(reduce_spectrum(engine, request, addresses[0], source))
+    yield
+    record.calls += 1
+    if verifies or plots:
+        queue.wait()
+    if given is not None:
+        record.errors.append(
+            verifying.error_of(request, route.bindings, given, verifying.fetch(engine, addresses[1], target))
+        )
+    if plots and not request.is_inverse:
+        record.spectra.append(reduce_spectrum(engine, request, addresses[1], target))

@@ -1,0 +1,190 @@
+"""Explains a plan: its steps, its lengths, its memory, and what a log saw of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gpulab.backends.fourier import Cached, OutOfRoom, Pass, Side
+from gpulab.display.quantities import counted, rate, size
+from gpulab.display.report import Facts, Note, Part, Report, Table
+from gpulab.fft import lengths
+from gpulab.fft.recording import MOST_EXAMINED, Log, Record
+from gpulab.fft.request import Request
+from gpulab.fft.route import Route
+from gpulab.fft.schedule import Fourier
+from gpulab.fft.trial import Trial
+
+Row = tuple[str, str]
+_MOST_PLANS = 16
+_SUSPECT_ERROR = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
+
+
+def describe_route(
+    request: Request, route: Route, devices: Sequence[int], measured: Sequence[Row] = (), more: Sequence[Part] = ()
+) -> Report:
+    engine, texts = route.bindings.engine, route.bindings.texts.expressions
+    steps = [_pass(work, texts) if isinstance(work, Pass) else _call(work, texts) for work, *_ in route.schedule.steps]
+    rows = [(f"Step {number}", text) for number, text in enumerate(steps, 1)] or [("Steps", "none: the array is empty")]
+    rows += [("Length", _length(length)) for length in dict.fromkeys(request.lengths)]
+    if devices:
+        rows.append(
+            ("GPUs", ", ".join(map(str, devices)) + " (the simulator is one device)" * (engine.ordinal is None))
+        )
+    scratch = sum(route.schedule.scratch)
+    held = "none on the simulator" if engine.ordinal is None else size(route.work_bytes) if route.work_bytes else "none"
+    rows.append(("Work area", held + f"; {size(scratch)} of scratch during a call" * bool(scratch)))
+    if tuning := route.tuning:
+        ways = [
+            f"{name} {outcome if isinstance(outcome, str) else duration(outcome)}"
+            + " (chosen)" * (number == tuning.chosen)
+            for number, (name, outcome) in enumerate(tuning.outcomes)
+        ]
+        rows.append(("Tuning", "; ".join(ways) + "; remembered from before" * tuning.remembered))
+    title = f"{request.kind}: {request.element} {request.shape} to {request.result_element} {request.result_shape}"
+    return Report(title, engine.label, [Facts([*rows, *measured]), *more])
+
+
+def _side(name: str, side: Side, batch: int) -> str:
+    embed = f", embed {side.embed}" * (len(side.embed) > 1)
+    return f"{name} stride {side.stride}{embed}" + f", distance {side.distance}" * (batch > 1)
+
+
+def _call(call: Fourier, texts: Mapping[str, str]) -> str:
+    layout, loop = call.fit
+    name = layout.type + " in half precision" * (layout.precision == "float16")
+    words = [f"{name}, rank {len(layout.lengths)}, length {_by(layout.lengths)}, batch {layout.batch}"]
+    words += [_side("input", layout.input, layout.batch), _side("output", layout.output, layout.batch)]
+    words += [f"called {loop.size} times"] * (loop.size > 1)
+    for role, step in (("load", call.load), ("store", call.store)):
+        words += [f"its {role} callback will {_duties(step, texts)}"] if step else []
+    return "; ".join(words)
+
+
+def _pass(step: Pass, texts: Mapping[str, str]) -> str:
+    return f"One pass to {_duties(step, texts)}"
+
+
+def _duties(step: Pass, texts: Mapping[str, str]) -> str:
+    source, target, symmetry = step.source, step.target, step.symmetry
+    unfolds = bool(symmetry and symmetry.unfolds)
+    duties = {
+        "copy the input, which C2R overwrites, with its zero and Nyquist terms made real": symmetry and not unfolds,
+        "mirror the half spectrum": unfolds,
+        f"convert to {target.element}": source.element != target.element,
+        "pad with zeros": source.shape != target.shape and not unfolds,
+        "reorder the axes": source.order != target.order and source.shape == target.shape,
+        "conjugate": step.conjugates,
+        "scale": step.scale != 1,
+        "look for overflow": step.watches,
+    }
+    listed = [duty for duty, has in duties.items() if has]
+    if step.expression:
+        listed.append(f"apply {' '.join(texts[step.expression.name].split())}")
+    *others, last = listed or ["copy to a layout that cuFFT or out= needs"]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds * 1e6:.3g} µs"
+        if seconds < 1e-3
+        else f"{seconds * 1e3:.3g} ms"
+        if seconds < 1
+        else f"{seconds:.3g} s"
+    )
+
+
+def _by(sizes: Sequence[int]) -> str:
+    return " x ".join(map(str, sizes))
+
+
+def _length(length: int) -> str:
+    found, fast = lengths.factors(length), lengths.next_fast(length)
+    opening = f"{length} is prime" if length in found and fast != length else f"{length} = {lengths.as_powers(length)}"
+    if fast == length:
+        return f"{opening}, a fast length"
+    bluestein = ", so cuFFT uses Bluestein's algorithm" * (max(found) > lengths.LARGEST_DIRECT_PRIME)
+    return (
+        f"{opening}{bluestein}. The next fast length is {fast} = {lengths.as_powers(fast)}; nothing is padded unasked."
+    )
+
+
+def describe_log(log: Log, sample_rate: float | None) -> list[Report]:
+    records = list(log.records.values())
+    reports = [_describe_record(record, sample_rate) for record in records[:_MOST_PLANS]]
+    if rest := records[_MOST_PLANS:]:
+        rows = [
+            [r.request.kind, r.request.element, str(r.request.shape), str(r.calls), size(r.route.work_bytes)]
+            for r in rest
+        ]
+        table = Table(["Transform", "Input", "Shape", "Calls", "Work area"], rows, ["Calls", "Work area"])
+        reports.append(Report(counted(len(rest), "more plan"), "not timed", [table]))
+    if log.foreign:
+        reports.append(_describe_cached(list(log.foreign.values())))
+    nothing = Note("This cell called nothing in gpulab.fft, and cupy.fft made no new plan. numpy.fft is not seen.")
+    return reports or [Report("No transforms", parts=[nothing])]
+
+
+def _describe_record(record: Record, sample_rate: float | None) -> Report:
+    request, route, calls = record.request, record.route, record.calls
+    origin = f"made here in {duration(route.seconds)}" if record.is_new else "reused from before"
+    rows = [("Plan", f"{origin}; {counted(calls, 'call')}" if calls else f"{origin}; not called"), *_speed(record)]
+    more: list[Part] = []
+    which = f" (the first {MOST_EXAMINED} calls)" * (calls > MOST_EXAMINED)
+    if record.errors:
+        worst = float(np.max(record.errors))
+        rows.append(("Error", f"{worst:.1e}, relative to NumPy in float64{which}"))
+        if not worst < _SUSPECT_ERROR["float16" if request.result_element == "float16" else request.precision]:
+            more.append(Note("That is more than rounding. Look for overflow, infinities or NaN.", warning=True))
+    if record.spectra:
+        from gpulab.fft.plotting import pictures
+
+        more += pictures(record.spectra, sample_rate)
+        if (spectrum := record.spectra[0]).peaks.size < spectrum.points or which:
+            more.append(
+                Note(f"{spectrum.points:,} values, drawn as the peaks of {spectrum.peaks.size:,} groups{which}.")
+            )
+    return describe_route(request, route, record.devices, rows, more)
+
+
+def _speed(record: Record) -> list[Row]:
+    route, source, target = record.route, record.source, record.route.schedule.target
+    engine = route.bindings.engine
+    if engine.ordinal is None:
+        return [("Device time", "none: this ran on the CPU")]
+    if not (source.count and target.count):
+        return []
+    try:
+        with engine.queue(route.bindings.live) as queue:
+            if queue.capturing:
+                return [("Device time", "not measured during a graph capture")]
+            queue.wait(everything=True)
+            route.bindings.report(queue, earlier=True)
+            trial = Trial(engine, queue, source, target)
+            seconds, copying = trial.time(route), trial.time_copy()
+    except OutOfRoom:
+        return [("Device time", "not measured: there is no room for a second input and output")]
+    assert seconds and copying
+    bandwidth = (source.nbytes + target.nbytes) / seconds
+    versus = f"{bandwidth * copying:.0%} of a device copy ({rate(1 / copying, 'B/s')})"
+    return [("Device time", duration(seconds)), ("Bandwidth", f"{rate(bandwidth, 'B/s')} in and out, {versus}")]
+
+
+def _describe_cached(plans: Sequence[Cached]) -> Report:
+    rows = [
+        [
+            plan.type,
+            _by(plan.lengths),
+            str(plan.batch),
+            ", ".join(map(lengths.as_powers, plan.lengths)),
+            _by([lengths.next_fast(length) for length in plan.lengths]),
+            size(plan.work_bytes),
+        ]
+        for plan in plans
+    ]
+    columns = ["Type", "Length", "Batch", "Factors", "Next fast length", "Work area"]
+    return Report(
+        "cupy.fft", f"added {counted(len(plans), 'plan')} to its cache", [Table(columns, rows, ["Batch", "Work area"])]
+    )

@@ -1,0 +1,80 @@
+"""A schedule made ready to run on one engine."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gpulab.backends.fourier import Callbacks, Pass, Runner, Transformer
+from gpulab.backends.protocol import Queue, Shape
+from gpulab.fft import kernels
+from gpulab.fft.bindings import Bindings
+from gpulab.fft.schedule import INPUT, OUTPUT, Fourier, Schedule
+from gpulab.fft.walk import THREADS, make_walk
+from gpulab.runtime import transforms
+
+if TYPE_CHECKING:
+    from gpulab.fft.tuning import Tuning
+
+
+class Route:
+    def __init__(self, schedule: Schedule, bindings: Bindings, devices: tuple[int, ...] = ()) -> None:
+        self.began = time.perf_counter()
+        self.schedule = schedule
+        self.bindings = bindings
+        self.transformers: list[Transformer] = []
+        self.tuning: Tuning | None = None
+        steps = [
+            (self._pass(work) if isinstance(work, Pass) else self._fourier(work, devices), source, target)
+            for work, source, target in schedule.steps
+        ]
+
+        def run(stream: int, *addresses: int) -> None:
+            for runner, source, target in steps:
+                runner(stream, addresses[source], addresses[target])
+
+        self.run: Callable[..., None] = steps[0][0] if [step[1:] for step in steps] == [(INPUT, OUTPUT)] else run
+        """Takes a stream, and the address of each buffer."""
+        if schedule.scratch:
+            self.run = run
+        if bindings.memory:
+            self.run = bindings.engine.guard(self.run, bindings.memory)
+        self.seconds = time.perf_counter() - self.began
+        """How long planning took."""
+
+    @property
+    def work_bytes(self) -> int:
+        return sum(transformer.work_bytes for transformer in set(self.transformers))
+
+    def prepared(self, queue: Queue, source: int, target: int) -> Callable[[], None]:
+        """This route between two addresses, with its scratch buffers allocated."""
+        arguments = self.bindings.engine.stream_of(queue), source, target, *map(queue.allocate, self.schedule.scratch)
+        return lambda: self.run(*arguments)
+
+    def _pass(self, step: Pass) -> Runner:
+        bindings, engine = self.bindings, self.bindings.engine
+        if runner := engine.own_pass(step, bindings.alarm):
+            return runner
+        walk = make_walk(step)
+        function = kernels.pass_kernel(engine.backend, walk, bindings.texts)
+        constants = walk.pack(), bindings.table.to_bytes(8, "little")
+        return engine.kernel(function, Shape((walk.blocks, 1, 1), (THREADS, 1, 1)), constants)
+
+    def _fourier(self, call: Fourier, devices: tuple[int, ...]) -> Runner:
+        bindings, engine, (layout, loop) = self.bindings, self.bindings.engine, call.fit
+        load, store = (
+            step and kernels.callback(engine.backend, role, step, bindings.texts)
+            for role, step in (("load", call.load), ("store", call.store))
+        )
+        callbacks = Callbacks(load, store, bindings.table) if load or store else None
+        self.transformers.append(transformer := engine.transformer(layout, callbacks, devices))
+        transforms.note(transformer)
+        once = transformer.runner(call.inverse)
+        read, written = (layout.signals(side).itemsize for side in (layout.input, layout.output))
+
+        def looped(stream: int, source: int, target: int) -> None:
+            for turn in range(loop.size):
+                once(stream, source + turn * loop.source_step * read, target + turn * loop.target_step * written)
+
+        return once if loop.size == 1 else looped

@@ -1,0 +1,87 @@
+"""Chooses between separate passes and cuFFT's callbacks by measuring them, and remembers the choice.
+
+A callback saves a trip through memory. But cuFFT has callback versions of only some of its kernels, and for other
+sizes it falls back on ones that are several times slower.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends.fourier import OutOfRoom
+from gpulab.backends.strided import Strided
+from gpulab.errors import GpuLabError
+from gpulab.fft.bindings import Bindings
+from gpulab.fft.route import Route
+from gpulab.fft.schedule import Fourier, Schedule
+from gpulab.fft.trial import Trial
+from gpulab.toolchain import cache
+
+_CLEARLY_FASTER = 0.97
+_remembered: dict[str, bytes] = {}
+
+
+class Tuning(NamedTuple):
+    chosen: int
+    outcomes: tuple[tuple[str, float | str], ...]
+    """For each way, its name, and its seconds or why it has none."""
+    remembered: bool = False
+
+
+def name_of(schedule: Schedule) -> str:
+    calls = [step.work for step in schedule.steps if isinstance(step.work, Fourier)]
+    roles = [role for role in ("load", "store") if any(getattr(call, role) for call in calls)]
+    return f"{' and '.join(roles)} callback{'s' * (len(roles) - 1)}" if roles else "no callbacks"
+
+
+def tuned(ways: Sequence[Schedule], source: Strided, bindings: Bindings) -> Route:
+    """The fastest way. The first has no callbacks, and the others must give its answer."""
+    began, key = time.perf_counter(), cache.key("fft tuning", bindings.engine.label, ways, bindings.texts)
+    known = _remembered.get(key) or next(iter(cache.fetch(key) or ()), None)
+    if known:
+        chosen, outcomes = json.loads(known)
+        route = Route(ways[chosen], bindings)
+        route.tuning = Tuning(chosen, tuple(map(tuple, outcomes)), remembered=True)
+    else:
+        route = _measured(ways, source, bindings)
+        assert route.tuning
+        if not any(isinstance(outcome, str) for _, outcome in route.tuning.outcomes):  # A failure may pass.
+            _remembered[key] = json.dumps(route.tuning[:2]).encode()
+            cache.store(key, [_remembered[key]])
+    route.began, route.seconds = began, time.perf_counter() - began
+    return route
+
+
+def _measured(ways: Sequence[Schedule], source: Strided, bindings: Bindings) -> Route:
+    best, chosen = Route(ways[0], bindings), 0
+    with bindings.engine.queue(bindings.live) as queue:
+        trial = Trial(bindings.engine, queue, source, ways[0].target)
+        least = trial.time(best) or 0.0
+        answer, outcomes = trial.sample(), list[float | str]([least])
+        for number, way in enumerate(ways[1:], 1):
+            try:
+                with bindings.engine.queue():
+                    seconds = trial.time(route := Route(way, bindings)) or 0.0
+            except (GpuLabError, OutOfRoom) as error:
+                outcomes.append(f"failed: {error}" if isinstance(error, GpuLabError) else "out of memory")
+                continue
+            agrees = _agree(trial.sample(), answer)
+            outcomes.append(seconds if agrees else "gave another answer")
+            if agrees and seconds < least * _CLEARLY_FASTER:
+                best, chosen, least = route, number, seconds
+            del route
+    best.tuning = Tuning(chosen, tuple(zip(map(name_of, ways), outcomes, strict=True)))
+    return best
+
+
+def _agree(values: NDArray[Any], answer: NDArray[Any]) -> bool:
+    """Nearly everywhere: a threshold in an expression can turn a last bit into a large difference."""
+    finite = np.abs(answer[np.isfinite(answer)])
+    typical = float(np.median(finite[finite > 0])) if finite.any() else 0.0
+    return bool(np.isclose(values, answer, rtol=1e-3, atol=1e-3 * typical, equal_nan=True).mean() > 0.999)

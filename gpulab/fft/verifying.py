@@ -1,0 +1,53 @@
+"""A transform's error against NumPy's FFT in double precision."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends.fourier import Engine, Numbering, Pass
+from gpulab.backends.strided import Strided, dense
+from gpulab.fft.bindings import Bindings
+from gpulab.fft.request import KINDS, Request
+from gpulab.fft.route import Route
+from gpulab.fft.schedule import INPUT, OUTPUT, Schedule, Step
+
+
+def fetch(engine: Engine, address: int, array: Strided) -> NDArray[Any]:
+    """A copy on the host, in double precision."""
+    values = engine.to_numpy(engine.view(address, array))
+    if array.element == "complex32":
+        return values.astype(np.float64, order="C").view(np.complex128)[..., 0]
+    return values.astype(np.result_type(values.dtype, np.float64))
+
+
+def error_of(request: Request, bindings: Bindings, given: NDArray[Any], result: NDArray[Any]) -> float:
+    """The norm of the difference, over the norm of the right answer."""
+    family = KINDS[request.kind]
+    if "load" in bindings.texts.expressions:
+        # Only what the transform keeps was loaded, and the expression may be valid for no more.
+        kept = given[tuple(map(slice, request.legs[0].shape_in(given.shape)))]
+        numbering = Numbering("load", given.shape, request.axes[-1])
+        given = _evaluate(bindings, numbering, kept, "float64" if family == "R2C" else "complex128")
+    with np.errstate(all="ignore"):
+        answer = getattr(np.fft, request.kind)(given, **request.keywords)
+        if "store" in bindings.texts.expressions:
+            answer = _evaluate(bindings, Numbering("store", answer.shape, request.axes[-1]), answer, answer.dtype.name)
+        return float(np.linalg.norm(result - answer) / (np.linalg.norm(answer) or 1.0))
+
+
+def _evaluate(bindings: Bindings, numbering: Numbering, values: NDArray[Any], element: str) -> NDArray[Any]:
+    """An expression is CUDA C++, so it runs on the back end, in double precision."""
+    values, result = np.ascontiguousarray(values), np.empty(values.shape, element)
+    source, target = dense(values.dtype.name, values.shape), dense(element, values.shape)
+    step = Step(Pass(source, target, "float64", expression=numbering), INPUT, OUTPUT)
+    with bindings.engine.queue(bindings.live) as queue:
+        addresses = queue.allocate(source.nbytes), queue.allocate(target.nbytes)
+        queue.upload(addresses[0], values.reshape(-1).view(np.uint8))
+        (route := Route(Schedule((step,), target, ()), bindings)).prepared(queue, *addresses)()
+        queue.download(addresses[1], result.reshape(-1).view(np.uint8))
+        queue.wait()
+    del route
+    return result

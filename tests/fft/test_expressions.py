@@ -1,0 +1,191 @@
+import weakref
+
+import numpy as np
+import pytest
+
+import gpulab
+from gpulab.backends import selection
+from gpulab.backends.strided import dense
+from gpulab.fft import kernels
+from gpulab.fft.request import KINDS, make_request
+from gpulab.fft.schedule import Placement, make_schedule, with_callbacks
+from tests.fft.cases import assert_close, draw, exact, noise
+
+pytestmark = pytest.mark.nvrtc
+LOAD, STORE = "v * (1 + 0.25f * (i % 5)) + w[k]", "v * (1 + k % 3) - i * g"
+
+
+def indices(shape, axis):
+    return np.arange(np.prod(shape)).reshape(shape), np.indices(shape)[axis]
+
+
+def expected(kind, x, w, **keywords):
+    axis = keywords["axis"] if "axis" in keywords else keywords["axes"][-1]
+    i, k = indices(x.shape, axis)
+    answer = exact(kind, x * (1 + 0.25 * (i % 5)) + w[k], **keywords)
+    i, k = indices(answer.shape, axis)
+    return answer * (1 + k % 3) - i * 0.125
+
+
+@pytest.mark.parametrize("seed", range(1000, 1016))
+def test_i_and_k_count_in_the_users_array_whatever_its_layout(backend, seed):
+    case = draw(seed)
+    x, w = case.view(case.base), noise(8200, "float32")
+    if x.dtype == np.float16:
+        case = case._replace(base=case.base.astype("float32"))
+        x = case.view(case.base)
+    plan = gpulab.fft.plan(case.kind, x, LOAD, STORE, {"w": w, "g": 0.125}, **case.keywords)
+    on_device = gpulab.to_device(case.base)
+    for given in (x, case.view(on_device), case.view(on_device)):
+        assert_close(plan(given), expected(case.kind, x, w, **case.keywords), "float32", str(case))
+    assert np.array_equal(on_device.get(), case.base)
+
+
+@pytest.mark.parametrize(
+    ("text", "numpys"),
+    [
+        ("conj(v) * h[k] / (2 + h[k]) - 1 / v", lambda v, h, k: v.conj() * h / (2 + h) - 1 / v),
+        (
+            "abs(v) + norm(v) + arg(v) + real(v) * v.imag() + v.x",
+            lambda v, h, k: abs(v) + abs(v) ** 2 + np.angle(v) + v.real * v.imag + v.real,
+        ),
+        ("k < 3 ? v : 0", lambda v, h, k: v * (k < 3)),
+        (
+            "v * polar(1, M_PI * k * k / 8) + exp(complex(0, k))",
+            lambda v, h, k: v * np.exp(1j * np.pi * k * k / 8) + np.exp(1j * k),
+        ),
+        ("sqrt(v) + log(v) + pow(v, 2) - -v // a comment", lambda v, h, k: np.sqrt(v) + np.log(v) + v**2 + v),
+        (
+            "v * h[min(k, 2)] * max(0.5f, cosf(k))\n  * expf(-k)",
+            lambda v, h, k: v * h[np.minimum(k, 2)] * np.maximum(0.5, np.cos(k)) * np.exp(-k),
+        ),
+        ("make_float2(v.y, v.x)", lambda v, h, k: v.imag + 1j * v.real),
+    ],
+)
+def test_an_expression_has_complex_arithmetic(backend, text, numpys):
+    x, h = noise(8), noise(8, "complex128", 1)
+    result = gpulab.fft.plan("fft", x, store=text, data={"h": h})(x)
+    assert_close(result, numpys(exact("fft", x), h, np.arange(8)))
+
+
+def test_data_of_every_type_can_be_mixed(backend):
+    kinds = ["bool", "int8", "uint16", "int32", "int64", "float16", "float64"]
+    data = {f"a{n}": noise(8, kind, n) for n, kind in enumerate(kinds)} | {"z": 2j, "m": 3, "s": np.float32(0.5)}
+    x = noise(8, "float32")
+    plan = gpulab.fft.plan("fft", x, load="v * z * m * s + " + " + ".join(f"a{n}[k]" for n in range(7)), data=data)
+    assert_close(plan(x), exact("fft", x * 3j + sum(data[f"a{n}"].astype(float) for n in range(7))))
+
+
+def test_device_data_is_live_and_host_data_is_copied_once(backend):
+    x, on_host = gpulab.to_device(noise(16)), np.ones(16, "float32")
+    live = gpulab.to_device(on_host)
+    plan = gpulab.fft.plan("fft", x, store="v * a[k] * b[k]", data={"a": live, "b": on_host})
+    for factor in (1, 2, 3):
+        live[...], on_host[...] = factor, 100
+        assert_close(plan(x), factor * np.fft.fft(x.get()))
+    alive = weakref.ref(live)
+    del live, plan
+    assert alive() is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "keywords", "words"),
+    [
+        (
+            "fft",
+            {"store": "v * hh[k]"},
+            r'store=: identifier "hh" is undefined\n +1 \| v \* hh\[k\]\n +\|     \^\n.*v, i, k, h\b',
+        ),
+        ("fft", {"load": "v *\n  * +"}, r"load=: expected an expression\n +2 \|"),
+        ("fft", {"store": "v * h"}, "one flat index"),
+        ("fft", {"store": "v * h[k / 2.0]"}, "index must be an integer"),
+        ("fft", {"store": "abs(v) ** 2"}, r"pow\(a, b\)"),
+        ("fft", {"store": "h[k] = v"}, "store="),
+        ("fft", {"store": '"text"'}, "store="),
+        ("fft", {"store": "return v;"}, "one expression"),
+        ("fft", {"store": "(v * 2"}, "parentheses"),
+        ("fft", {"store": " "}, "is empty"),
+        ("rfft", {"load": "v * complex(0, 1)"}, r"load=: the result is complex.*real\("),
+        ("irfft", {"store": "complex(v, v)"}, "store=: the result is complex"),
+    ],
+)
+def test_errors_are_told_against_the_expression(backend, kind, keywords, words):
+    with pytest.raises(gpulab.CompileError, match=words) as caught:
+        gpulab.fft.plan(kind, noise(8, "float32"), data={"h": np.ones(14, "float32")}, **keywords)
+    assert "gpulab" not in str(caught.value) and caught.value.line == 1 + ("\n" in str(*keywords.values()))
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda h: {"store": len}, "as a string"),
+        (lambda h: {"store": "v", "data": [h]}, "takes a dict"),
+        (lambda h: {"store": "v", "data": {"k": h}}, "cannot be a name"),
+        (lambda h: {"store": "v", "data": {"float": h}}, "cannot be a name"),
+        (lambda h: {"store": "v", "data": {"a b": h}}, "cannot be a name"),
+        (lambda h: {"store": "v", "data": {"h": "text"}}, "Convert it"),
+        (lambda h: {"store": "v", "data": {"h": h[::2]}}, "C-contiguous"),
+    ],
+)
+def test_bad_data_is_refused(backend, make, words):
+    with pytest.raises(gpulab.LaunchError, match=words):
+        gpulab.fft.plan("fft", noise(8), **make(gpulab.to_device(noise(8))))
+
+
+def test_out_cannot_be_an_array_that_the_expression_reads(backend):
+    x, h, other = (gpulab.to_device(noise(8, seed=seed)) for seed in range(3))
+    plan = gpulab.fft.plan("fft", x, store="v * h[k]", data={"h": h})
+    plan(x, other), plan(x, other)
+    with pytest.raises(ValueError, match="shares memory"):
+        plan(x, h)
+    assert np.array_equal(h.get(), noise(8, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("text", "indices"),
+    [("v * h[i]", range(16, 64)), ("v * h[k - 1]", [-1]), ("h[k + (1ll << 40)]", range(2**40, 2**41))],
+)
+def test_an_index_outside_its_array_is_a_fault_every_time(backend, text, indices):
+    x = gpulab.to_device(noise((4, 16)))
+    plan = gpulab.fft.plan("fft", x, store=text, data={"g": 1, "h": np.ones(16, "float32")})
+    for _ in range(2):
+        with pytest.raises(gpulab.KernelFault, match="h has 16 elements") as caught:
+            plan(x)
+        assert (caught.value.kind, caught.value.argument) == ("out-of-bounds", "h") and caught.value.index in indices
+    assert_close(gpulab.fft.fft(x), np.fft.fft(x.get()))
+
+
+def test_an_index_that_strays_later_gives_nan_and_then_a_fault(backend):
+    x, choice = gpulab.to_device(noise(8)), gpulab.to_device(np.zeros(8, "int32"))
+    plan = gpulab.fft.plan("fft", x, store="v * h[c[k]]", data={"h": np.ones(2, "float32"), "c": choice})
+    plan(x), plan(x)
+    choice[3] = 7
+    if backend == "gpu":  # Only the first call waits there.
+        assert np.isnan(plan(x).get()).nonzero()[0].tolist() == [3]
+    with pytest.raises(gpulab.KernelFault, match=r"h\[7\]") as caught:
+        plan(x)
+    assert ("earlier call" in str(caught.value)) == (backend == "gpu")
+    choice[3] = 1
+    assert_close(plan(x), np.fft.fft(x.get()))
+
+
+@pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft"])
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_callbacks_compile_with_no_gpu(kind, precision):
+    element = precision if KINDS[kind] == "R2C" else np.result_type(precision, 1j).name
+    placement = Placement(dense(element, (6, 16), (1, 0)))
+    request = make_request(kind, element, (6, 16), None, -1, None, half=False)
+    *_, fused = with_callbacks(make_schedule(request, placement, ("load", "store")), placement)
+    texts = kernels.Texts(
+        {"load": LOAD, "store": STORE}, (kernels.Datum("w", "float32", 30), kernels.Datum("g", "float32", None))
+    )
+    call = fused.steps[-1].work
+    for role in ("store", "load")[: 1 if kind == "irfft" else 2]:
+        assert kernels.callback(selection.simulator(), role, getattr(call, role), texts)
+
+
+def test_tuning_on_the_simulator_changes_nothing(sim):
+    x = noise((2, 16))
+    plan = gpulab.fft.plan("ifft", x, tune=True)
+    assert_close(plan(x), exact("ifft", x))
+    assert "callback" not in repr(plan)

@@ -1,0 +1,166 @@
+import re
+
+import numpy as np
+import pytest
+from IPython.utils.capture import capture_output
+
+import gpulab
+from gpulab.fft.plotting import draw
+from gpulab.fft.recording import Log
+from gpulab.runtime import transforms
+from tests.fft.cases import assert_close, noise
+
+
+@pytest.fixture
+def run(shell, backend):
+    """Run a cell, and return its value with what it displayed as text and as HTML."""
+
+    def run(cell):
+        with capture_output() as captured:
+            result = shell.run_cell(cell)
+        result.raise_error()
+        return result.result, *(
+            "\n".join(o.data.get(kind, "") for o in captured.outputs) for kind in ("text/plain", "text/html")
+        )
+
+    transforms.release()
+    shell.display_formatter.active_types = ["text/plain", "text/html"]
+    shell.user_ns.update(gpulab=gpulab, fs=8000, z=noise((6, 10)))
+    shell.user_ns["tone"] = np.cos(2 * np.pi * 1000 * np.arange(4000) / 8000).astype("float32")
+    yield run
+    shell.display_formatter.active_types = ["text/plain"]
+
+
+def test_the_line_magic_runs_binds_and_reports(shell, run, backend):
+    value, text, html = run("%cufft rfft tone -o X -n p --verify --plot --rate fs")
+    assert value is None
+    assert_close(shell.user_ns["X"], np.fft.rfft(shell.user_ns["tone"]))
+    assert np.array_equal(shell.user_ns["p"](shell.user_ns["tone"]), shell.user_ns["X"])
+    for words in ("R2C, rank 1, length 4000, batch 1", "2^5 x 5^3", "made here", "1 call", "66.0 dB at 1 kHz"):
+        assert words in text and words in html
+    assert 0 < float(re.search(r"Error +(\S+),", text)[1]) < 1e-6 and "<img" in html
+    assert ("of a device copy" in text, "this ran on the CPU" in text) == (backend == "gpu", backend == "sim")
+    assert "reused from before" in run("%cufft rfft tone")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "answer"),
+    [
+        ("fft z --axes 0 --norm ortho", lambda z: np.fft.fft(z, axis=0, norm="ortho")),
+        ("--axes -2 ifft z --tune", lambda z: np.fft.ifft(z, axis=0)),
+        ("irfftn z --axes 1,0", lambda z: np.fft.irfftn(z, axes=(1, 0))),
+        ("fftn z[1:, :5] --axes (0, 1)  # a comment", lambda z: np.fft.fftn(z[1:, :5])),
+        ("fftn (z + 1) --axes [0]", lambda z: np.fft.fft(z + 1, axis=0)),
+        ("hfft gpulab.to_device(z) --plot --verify", np.fft.hfft),
+    ],
+)
+def test_the_flags_are_numpys_keywords(shell, run, line, answer):
+    run(f"%cufft -o Z {line}")
+    assert_close(shell.user_ns["Z"], answer(shell.user_ns["z"]))
+
+
+def test_the_cell_magic_reports_each_transform_and_gives_the_cells_value(shell, run):
+    cell = "%%cufft fft z --verify\nfor _ in range(6): a = plan(z)\nd = gpulab.to_device(a)\ngpulab.fft.ifft(d, out=d)\nd.shape"
+    value, text, _ = run(cell)
+    assert value == (6, 10)
+    assert re.findall(r"^(\w+): complex64", text, re.M) == ["fft", "ifft"]
+    assert "6 calls" in text and "the first 4 calls" in text and "Warning" not in text
+    assert_close(shell.user_ns["d"], shell.user_ns["z"])
+
+
+def test_a_cell_with_no_transform_says_so_and_one_with_many_stays_short(run):
+    assert "No transforms" in run("%%cufft\nnp.fft.fft(z);")[1]
+    text = run("%%cufft\nfor n in range(2, 22): gpulab.fft.fft(z, n)")[1]
+    assert (text.count("Step 1"), "4 more plans" in text) == (16, True)
+
+
+@pytest.mark.nvrtc
+def test_verify_applies_the_expressions_too(run):
+    plan = "gpulab.fft.plan('rfft', tone, 'v * w[k]', 'v * k', {'w': tone[:3000]}, n=3000)"
+    text = run(f"%%cufft --verify\n{plan}(tone);")[1]
+    assert "apply v * w[k]" in text and 0 < float(re.search(r"Error +(\S+),", text)[1]) < 1e-5
+
+
+def test_verify_warns_of_more_than_rounding(run):
+    assert "more than rounding" in run("%cufft fft np.full(8, 3e38, 'F') --verify")[1]
+
+
+def test_the_plans_that_cupy_adds_are_listed(shell, cupy):
+    cupy.fft.config.get_plan_cache().clear()
+    shell.user_ns.update(cupy=cupy, d=cupy.ones((3, 22, 64), "complex64"))
+    cupy.fft.fft(shell.user_ns["d"])
+    with capture_output() as captured:
+        shell.run_cell("%%cufft\ncupy.fft.fft(d); cupy.fft.rfft(d.real, 1021); _ = cupy.fft.fft2(d)").raise_error()
+    text = captured.outputs[0].data["text/plain"]
+    assert (
+        "added 2 plans" in text
+        and re.search(r"R2C +1021 +66 +1021 +1024", text)
+        and re.search(r"C2C +22 x 64 +3 ", text)
+    )
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("%cufft", "needs a kind"),
+        ("%cufft fft", "needs a kind"),
+        ("%cufft ffft z", "Did you mean"),
+        ("%cufft z fft", "cannot evaluate the array fft"),
+        ("%cufft fft nothing", "NameError"),
+        ("%cufft fft z --axes 0,1", "one axis"),
+        ("%cufft fft z --axes 5", "axis 5"),
+        ("%cufft fft z --norm x", "ortho"),
+        ("%cufft fft z --rate -1", "positive"),
+        ("%cufft fft z -o 3x", "name"),
+        ("%cufft fft z -o a -n a", "both"),
+        ("%cufft fft z --plt", "unrecognized"),
+        ("%cufft rfft z -o x", r"\.real"),
+        ("%%cufft -o X\npass", "magic's line"),
+    ],
+)
+def test_a_mistake_is_short_and_binds_nothing(shell, run, cell, words):
+    before = shell.user_ns["x"]
+    with pytest.raises((gpulab.GpuLabError, ValueError, TypeError), match=words) as caught:
+        run(cell)
+    assert "gpulab/" not in "".join(caught.value._render_traceback_()) and shell.user_ns["x"] is before
+
+
+def test_an_error_in_the_cell_has_the_editors_line_and_closes_the_log(run):
+    with pytest.raises(gpulab.GpuLabError) as caught:
+        run("%%cufft\n\na = 1\ngpulab.fft.plan('fft', z, store='')")
+    assert caught.value._render_traceback_()[-2].startswith("At line 4:")
+    assert gpulab.fft.recording.logs == []
+
+
+def spectra(kind, x, **keywords):
+    with Log(plot=True) as log:
+        getattr(gpulab.fft, kind)(gpulab.to_device(x), **keywords)
+    return next(iter(log.records.values())).spectra
+
+
+@pytest.mark.parametrize(("n", "frequency"), [(9, -4), (10, -5), (100_001, 50_000), (100_000, -31_234)])
+def test_a_line_is_drawn_at_its_frequency_and_level(backend, n, frequency):
+    (plot,) = draw(spectra("fft", np.exp(2j * np.pi * frequency * np.arange(n) / n)), rate=n)
+    at, levels = plot.axes[0].lines[0].get_data()
+    assert len(at) <= 2050 and (np.diff(at) > 0).all()
+    assert abs(at[levels.argmax()] - frequency) <= n / 4000 and levels.max() == pytest.approx(20 * np.log10(n))
+
+
+@pytest.mark.parametrize("kind", ["fft2", "rfft2"])
+def test_two_dimensions_are_an_image_that_keeps_its_peak(backend, kind):
+    row, column = np.indices((500, 900))
+    wave = np.exp(2j * np.pi * (-0.2 * row + 0.1 * column))
+    (spectrum,) = spectra(kind, wave if kind == "fft2" else wave.real)
+    y, x = np.unravel_index(spectrum.peaks.argmax(), spectrum.peaks.shape)
+    assert spectrum.rows.edges[y] < -0.2 < spectrum.rows.edges[y + 1]
+    assert spectrum.columns.edges[x] < 0.1 < spectrum.columns.edges[x + 1]
+    assert spectrum.is_image and spectrum.peaks.size < 90_000 and len(draw([spectrum], None)[0].axes) == 2
+
+
+@pytest.mark.parametrize(
+    "x", [np.zeros(8), np.full(8, np.nan), np.ones(1), np.ones((9, 3)), np.ones((2, 2, 1), "int8")]
+)
+@pytest.mark.parametrize("kind", ["fftn", "ifft", "rfft"])
+def test_any_spectrum_can_be_drawn(shell, run, kind, x):
+    shell.user_ns["x"] = x
+    assert "<img" in run(f"%cufft {kind} x --plot")[2]
