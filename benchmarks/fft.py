@@ -5,6 +5,7 @@ as the device's. Peak memory is the most that each library's pool has in use, fr
 copies and work areas.
 """
 
+import itertools
 import time
 
 import cupy
@@ -27,6 +28,9 @@ SWEEP = [
     ("fft", C, (16384, 3000), {"n": 4096}),
     ("fft", C, (4096, 16384), {"axis": 0}),
     ("ifft", C, (256, 2**18), {"axis": 0}),
+    ("fft", C, (64, 2**20), {"axis": 0}),
+    ("fft", C, (2**20, 64), {"axis": 0}),
+    ("fft2", C, (4096, 4096, 3), {"axes": (0, 1)}),
     ("fft", C, (512, 512, 256), {"axis": 1}),
     ("fft", C, (16, 2048, 2048), {"axis": 1}),
     ("fft2", C, (8192, 8192), {}),
@@ -117,7 +121,7 @@ def headlines(shape):
         "cupy.fft": lambda: cupy.fft.ifft(x),
         "torch.fft": lambda: torch.fft.ifft(t),
         "gpulab, tuned": lambda: inverse(x),
-        "a device copy": x.copy,
+        "a device copy": t.clone,
     }
     filters = {
         "cupy.fft": lambda: cupy.fft.ifft(cupy.fft.fft(x) * h),
@@ -135,11 +139,13 @@ def headlines(shape):
 def one_row():
     x = noise((1024,), C)
     t, out, plan = torch.from_dlpack(x), cupy.empty_like(x), gpulab.fft.plan("fft", x)
+    inputs, outputs = (itertools.cycle([x.copy() for _ in range(4)]) for _ in range(2))
     t_out, raw = torch.empty_like(t), plan.raw
     works = {
         "cupy.fft": lambda: cupy.fft.fft(x),
         "torch.fft": lambda: torch.fft.fft(t),
         "gpulab, a held plan with out=": lambda: plan(x, out=out),
+        "the same, with other arrays each call": lambda: plan(next(inputs), out=next(outputs)),
         "gpulab.fft.fft": lambda: gpulab.fft.fft(x),
         "gpulab.fft.fft, a tensor": lambda: gpulab.fft.fft(t),
         "gpulab.fft.fft, a tensor with out=": lambda: gpulab.fft.fft(t, out=t_out),
@@ -163,8 +169,9 @@ def sweep_case(kind, dtype, shape, keywords):
     tuned = gpulab.fft.plan(kind, x, tune=True, **keywords)
     works["tuned"] = lambda: tuned(x)
     memory["tuned"] = peak_memory(works["tuned"]) + tuned.work_bytes
-    assert float(abs(works["tuned"]() - (plain := works["plain"]())).max()) <= 1e-4 * float(abs(plain).max())
-    del plain
+    ours, theirs = torch.from_dlpack(tuned(x)), works["torch.fft"]()
+    assert (ours - theirs).abs().max() <= 1e-4 * theirs.abs().max()
+    del ours, theirs
     times = compare(works, calls=8 if x.size > 2**22 else 500)
     peer = faster_peer(times)
     ratios = [figures[way] / figures[peer] for figures in (times, memory) for way in ("plain", "tuned")]

@@ -7,11 +7,12 @@ import pytest
 import gpulab
 from tests.support import ROOT, SAXPY_PTX, run_python
 
-LEAVES = {"errors", "text", "stories"}
+LEAVES = {"errors", "text", "stories", "multiprocessor"}
 MAY_IMPORT = {
     "errors": set(),
     "text": set(),
     "stories": set(),
+    "multiprocessor": set(),
     "ptx": set(),
     "toolchain": set(),
     "display": set(),

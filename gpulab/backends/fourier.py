@@ -125,10 +125,12 @@ class Call(NamedTuple):
     target: Strided
     in_place: bool
     """`out` was the input's own memory. Otherwise the two were apart."""
-    takes: tuple[bool, bool]
-    """Whether its steps suit a call with no `out`, and one with an `out` laid out as `target`."""
+    allocates: bool
+    """It had no `out`. Its steps also suit a call with one that is laid out as `target`."""
     run: Callable[..., None]
     """Takes a stream, the two addresses, and those of the scratch buffers."""
+    direct: tuple[Transformer, bool] | None
+    """If all that `run` does is to call one transformer once: that, and whether it is the inverse."""
     scratch: Sequence[int]
     avoids: Sequence[tuple[int, int]]
     """Ranges of addresses that `out` must not touch."""

@@ -11,7 +11,8 @@ from gpulab.errors import list_choices
 from gpulab.fft import placing, recording
 from gpulab.fft.bindings import Bindings, check_expressions
 from gpulab.fft.errors import SHORTENED, PlanTypeError, PlanValueError, shortened
-from gpulab.fft.planning import Plan, engine_for
+from gpulab.fft.handle import Plan, make_plan
+from gpulab.fft.planning import Planner, engine_for
 from gpulab.fft.request import KINDS, Request, keywords_of, make_request
 from gpulab.runtime import transforms
 
@@ -91,7 +92,7 @@ def _transform(kind: str, a: Any, size: Any, axes: Any, norm: Any, out: Any, pla
     except (AttributeError, TypeError):
         key = known = None
     if known:
-        for repeat in known._repeaters:
+        for repeat in known.repeaters:
             if (result := repeat(a, out)) is not None:
                 return result
     given = adopt(a)
@@ -101,19 +102,19 @@ def _transform(kind: str, a: Any, size: Any, axes: Any, norm: Any, out: Any, pla
     found = _find(request, given, {}, None, (), tune=any(log.tune for log in recording.logs))
     if key and not given.view.on_host:
         transforms.keep(key, found)
-    return found._call(given, out)
+    return found.call(given, out)
 
 
 def _find(
     request: Request, like: Operand, expressions: dict[str, str], data: object, devices: tuple[int, ...], tune: bool
-) -> Plan:
+) -> Planner:
     """A plan with data is not cached: that would keep the user's arrays alive."""
     engine = engine_for(like)
     key = engine, request, tuple(expressions.items()), devices, tune
     shared = data is None or (isinstance(data, Mapping) and not data)
-    found: Plan | None = transforms.find(key) if shared else None
+    found: Planner | None = transforms.find(key) if shared else None
     if found is None:
-        found = Plan(request, Bindings(engine, request, expressions, data), devices, tune)
+        found = Planner(request, Bindings(engine, request, expressions, data), devices, tune)
         if shared:
             transforms.keep(key, found)
     return found
@@ -171,8 +172,8 @@ def _plan(
     if not request.legs:
         raise PlanValueError(f"{kind} over no axes transforms nothing. Give an array with at least one.")
     found = _find(request, like, expressions, data, placing.check_devices(request, devices), bool(tune))
-    found._prepare(like)
-    return found
+    found.prepare(like)
+    return make_plan(found)
 
 
 def fftshift(x: Any, axes: int | Sequence[int] | None = None) -> Any:

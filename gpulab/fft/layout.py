@@ -13,6 +13,7 @@ from gpulab.backends.strided import REAL_OF, Strided
 MOST_AXES = 3
 _WORTH_A_CALL = 4 << 20
 """One more call of cuFFT costs about what copying this many bytes does."""
+_ONE_KERNEL, _NEAR = 8192, 32
 
 
 class Run(NamedTuple):
@@ -38,12 +39,21 @@ def fit(source: Strided, target: Strided, axes: Sequence[int]) -> Fit | None:
     read, written = _side(source, axes, batch.source_step), _side(target, axes, batch.target_step)
     if not (read and written) or (loop.size > 1 and target.nbytes < loop.size * _WORTH_A_CALL):
         return None
-    for side, step in ((read, loop.source_step), (written, loop.target_step)):
-        # Each call's real data must be aligned as complex data is, and in half precision it cannot be strided.
-        if side.element not in REAL_OF and (step % 2 or (side.element == "float16" and side.stride > 1)):
-            return None
+    steps = (read, loop.source_step), (written, loop.target_step)
+    if any(side.element not in REAL_OF and step % 2 for side, step in steps):  # Each call must be aligned.
+        return None
     whole = target if source.element in REAL_OF else source
-    return Fit(Layout(tuple(whole.shape[axis] for axis in axes), batch.size, read, written), loop)
+    layout = Layout(tuple(whole.shape[axis] for axis in axes), batch.size, read, written)
+    return Fit(layout, loop) if _strides_pay(layout, source.itemsize) else None
+
+
+def _strides_pay(layout: Layout, itemsize: int) -> bool:
+    """cuFFT takes any stride, but with some it is several times slower than a transposing pass and a packed plan."""
+    read, written = layout.input.stride, layout.output.stride
+    if layout.is_real:
+        return read == written == 1
+    in_one_kernel = len(layout.lengths) == 1 and layout.lengths[0] <= _ONE_KERNEL
+    return in_one_kernel or (written == 1 and read * itemsize <= _NEAR)
 
 
 def _batch_runs(source: Strided, target: Strided, axes: Sequence[int]) -> list[Run]:

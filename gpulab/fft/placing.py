@@ -94,9 +94,7 @@ def check_devices(request: Request, devices: Any) -> tuple[int, ...]:
     if not 2 <= count <= 16:
         problem = f"needs 2 to 16 of them, not {count}. For one, leave out devices="
     elif request.legs[0].family != "C2C" or request.precision == "float16":
-        problem = (
-            f"must be complex, and not in half precision. Use fft or ifft, not {request.kind} of {request.element}"
-        )
+        problem = f"must be complex, and not in half precision. Use fft, not {request.kind} of {request.element}"
     elif len(request.axes) > 1:
         problem = f"runs over one axis, not {len(request.axes)}. Make a plan for each axis"
     elif 1 < batch < count:

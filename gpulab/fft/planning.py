@@ -1,10 +1,10 @@
-"""A plan: one transform of one shape and type, for arrays of any library and layout."""
+"""The general path of one transform of one shape and type: a route for each layout, and the calls that run them."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from gpulab.backends.fourier import Call, Engine, OutOfRoom, Repeater, Transform
 from gpulab.backends.operands import Operand, adopt
 from gpulab.backends.protocol import Queue
 from gpulab.display.quantities import size
-from gpulab.display.report import Report, Reported
 from gpulab.errors import BackendError, LaunchError
 from gpulab.fft import placing, recording
 from gpulab.fft.bindings import Bindings
-from gpulab.fft.errors import SHORTENED, shortened
 from gpulab.fft.request import KINDS, Request
 from gpulab.fft.route import Route
 from gpulab.fft.schedule import Placement, Schedule, make_schedule, with_callbacks
@@ -35,79 +33,60 @@ def engine_for(operand: Operand) -> Engine:
     return engine_of(selection.current() if operand.view.on_host else selection.holding(operand.view))
 
 
-class Plan(Reported):
-    """Made by `gpulab.fft.plan`. `plan(x, out=None)` transforms any array of the shape and type that it is for.
-
-    With `out=x` it works in place. Otherwise `x` is left as it was.
-    """
+class Planner:
+    """It holds no arrays but those in `data`."""
 
     def __init__(self, request: Request, bindings: Bindings, devices: tuple[int, ...] = (), tune: bool = False) -> None:
-        self._request = request
-        self._bindings = bindings
-        self._engine = bindings.engine
-        self._devices = devices
+        self.request = request
+        self.bindings = bindings
+        self.engine = bindings.engine
+        self.devices = devices
         self._tune = tune
         self._routes: dict[Placement, tuple[tuple[Schedule, ...], Route]] = {}
-        self._repeaters: tuple[Repeater, ...] = ()
+        self.repeaters: tuple[Repeater, ...] = ()
         self._proven = not bindings.texts.data
         """It has no array that it could read past the end of, or a call has been seen not to."""
         self._first: Placement | None = None
 
     @property
-    def backend(self) -> str:
-        return self._engine.backend.name
-
-    @property
-    def work_bytes(self) -> int:
-        """The device memory that cuFFT holds for this plan to work in."""
-        return sum(transformer.work_bytes for transformer in self._transformers())
+    def first_route(self) -> Route:
+        assert self._first
+        return self._routes[self._first][1]
 
     @functools.cached_property
     def raw(self) -> Any:
-        """CuPy's plan, unscaled and with no callbacks. `with plan.raw:` makes `cupy.fft` use it."""
-        request = self._request
+        request = self.request
         assert self._first
-        like, first = self._first.source, next(iter(self._routes[self._first][1].transformers), None)
+        like, first = self._first.source, next(iter(self.first_route.transformers), None)
 
         def make() -> Any:
-            with self._engine.queue():
-                return self._engine.raw(like, request.axes, request.lengths, KINDS[request.kind], first)
+            with self.engine.queue():
+                return self.engine.raw(like, request.axes, request.lengths, KINDS[request.kind], first)
 
         return self._with_room(make)
 
-    def __call__(self, x: Any, out: Any = None) -> Any:
-        try:
-            if not recording.logs:
-                for repeat in self._repeaters:
-                    if (result := repeat(x, out)) is not None:
-                        return result
-            return self._call(adopt(x), out)
-        except SHORTENED as error:
-            del x, out, self
-            raise shortened(error) from None
-
-    def _prepare(self, like: Operand) -> None:
+    def prepare(self, like: Operand) -> None:
         """Plan for arrays laid out as this one is."""
-        placement = placing.place(self._request, like, None)
+        placement = placing.place(self.request, like, None)
 
         def make() -> None:
-            with self._engine.queue(self._bindings.live) as queue:
+            with self.engine.queue(self.bindings.live) as queue:
                 route = self._route(placement, queue)
             for log in recording.logs:
-                log.record_of(self._request, route, placement.source, self._devices)
+                log.record_of(self.request, route, placement.source, self.devices)
 
         self._with_room(make)
 
-    def _call(self, given: Operand, out: Any) -> Any:
-        placing.check_input(self._request, given)
-        target = None if out is None else placing.check_out(self._request, given, out)
+    def call(self, given: Operand, out: Any) -> Any:
+        placing.check_input(self.request, given)
+        target = None if out is None else placing.check_out(self.request, given, out)
         for operand in (given, target):
-            if operand and not operand.view.on_host and selection.holding(operand.view) is not self._engine.backend:
+            if operand and not operand.view.on_host and selection.holding(operand.view) is not self.engine.backend:
                 raise LaunchError(
-                    f"This plan is for {self._engine.backend.description}, and an array is on another device. "
+                    f"This plan is for {self.engine.backend.description}, and an array is on another device. "
                     "Make a plan from that array."
                 )
-        placement = placing.place(self._request, given, target, self._bindings.live)
+        placement = placing.place(self.request, given, target, self.bindings.live)
         result = self._with_room(lambda: self._run(given, target, placement))
         if target is None:
             return operands.hand_over(result, given)
@@ -117,9 +96,9 @@ class Plan(Reported):
         return out
 
     def _run(self, given: Operand, out: Operand | None, placement: Placement) -> Any:
-        engine, bindings, on_host = self._engine, self._bindings, given.view.on_host
+        engine, bindings, on_host = self.engine, self.bindings, given.view.on_host
         views = [*(operand.view for operand in (given, out) if operand and not on_host), *bindings.live]
-        half, held = self._request.precision == "float16", list[object]()
+        half, held = self.request.precision == "float16", list[object]()
         with engine.queue(views, held) as queue:
             must_wait = on_host or any(view.library not in _ORDERED_AFTERWARDS for view in views)
             if queue.capturing and must_wait:
@@ -137,7 +116,7 @@ class Plan(Reported):
                 result = out.given if out else self._empty(queue, given, route)
                 addresses = given.view.address, (out or adopt(result)).view.address
             run = route.prepared(queue, *addresses)
-            with recording.watching(self._request, route, placement.source, self._devices, queue, addresses):
+            with recording.watching(self.request, route, placement.source, self.devices, queue, addresses):
                 run()
                 if on_host:
                     queue.download(addresses[1], result.reshape(-1).view(np.uint8))
@@ -151,36 +130,36 @@ class Plan(Reported):
 
     def _empty(self, queue: Queue, given: Operand, route: Route) -> Any:
         target = route.schedule.target
-        return operands.empty_tensor(given, target) if given.library == "torch" else self._engine.empty(queue, target)
+        return operands.empty_tensor(given, target) if given.library == "torch" else self.engine.empty(queue, target)
 
     def _learn(self, given: Operand, out: Operand | None, placement: Placement, route: Route) -> None:
         """Have the next call like this one skip the general path."""
-        schedule, bindings = route.schedule, self._bindings
+        schedule, bindings = route.schedule, self.bindings
         usual = all(placement.aligned) and placement.overlap != "partial" and schedule.steps
         if not usual or not all(operands.is_ordinary(operand) for operand in (given, out) if operand):
             return
-        takes = placement.target is None, True
         in_place, avoids = placement.overlap == "same", placing.ranges_of(bindings.live)
         call = Call(
             given.given,
             placement.source,
             schedule.target,
             in_place,
-            takes,
+            placement.target is None,
             route.run,
+            route.direct,
             schedule.scratch,
             avoids,
             bindings.alarm,
         )
-        if repeat := self._engine.repeater(call):
-            self._repeaters = (repeat, *self._repeaters)[:_MOST_REPEATERS]
+        if repeat := self.engine.repeater(call):
+            self.repeaters = (repeat, *self.repeaters)[:_MOST_REPEATERS]
 
     def _route(self, placement: Placement, queue: Queue) -> Route:
         if found := self._routes.get(placement):
             return found[1]
-        engine, bindings = self._engine, self._bindings
-        plain = make_schedule(self._request, placement, tuple(bindings.texts.expressions), rows=bool(self._devices))
-        tunable = self._tune and engine.has_callbacks and not self._devices
+        engine, bindings = self.engine, self.bindings
+        plain = make_schedule(self.request, placement, tuple(bindings.texts.expressions), rows=bool(self.devices))
+        tunable = self._tune and engine.has_callbacks and not self.devices
         ways = (plain, *(with_callbacks(plain, placement) if tunable else ()))
         route = next((route for others, route in self._routes.values() if others == ways), None)
         if route is None:
@@ -189,15 +168,15 @@ class Plan(Reported):
                     "A transform cannot be planned during a graph capture. Run it once before the capture."
                 )
             bindings.load(queue)
-            route = tuned(ways, placement.source, bindings) if ways[1:] else Route(plain, bindings, self._devices)
+            route = tuned(ways, placement.source, bindings) if ways[1:] else Route(plain, bindings, self.devices)
         self._first = self._first or placement
         if len(self._routes) >= _MOST_LAYOUTS:
-            self._routes, self._repeaters = {self._first: self._routes[self._first]}, ()
+            self._routes, self.repeaters = {self._first: self._routes[self._first]}, ()
         self._routes[placement] = ways, route
         transforms.trim(engine.ordinal, engine.total_bytes)
         return route
 
-    def _transformers(self) -> Iterable[Transformer]:
+    def transformers(self) -> Iterable[Transformer]:
         return {transformer for _, route in list(self._routes.values()) for transformer in route.transformers}
 
     def _with_room(self, work: Callable[[], T]) -> T:
@@ -207,26 +186,15 @@ class Plan(Reported):
         except OutOfRoom:
             pass
         transforms.release()
-        self._engine.make_room()
+        self.engine.make_room()
         try:
             return work()
         except OutOfRoom as error:
             needed = error.needed
-        request, free = self._request, self._engine.make_room()
+        request, free = self.request, self.engine.make_room()
         wanted = f"a block of {size(needed)} more" if needed else "more for cuFFT's own tables"
         raise BackendError(
-            f"{self._engine.backend.description} is out of memory for {request.kind} of {request.element} "
+            f"{self.engine.backend.description} is out of memory for {request.kind} of {request.element} "
             f"{request.shape}: it needs {wanted}, and {size(free)} is free with every cache given back. "
             "Delete arrays that you no longer need, or transform a part of the batch at a time."
-        )
-
-    def _report(self) -> Report:
-        from gpulab.fft.report import describe_route
-
-        assert self._first
-        return describe_route(self._request, self._routes[self._first][1], self._devices)
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            "A plan belongs to one process, and cannot be pickled. Call gpulab.fft.plan where it is needed."
         )

@@ -40,6 +40,9 @@ class Route:
             self.run = run
         if bindings.memory:
             self.run = bindings.engine.guard(self.run, bindings.memory)
+        self.direct: tuple[Transformer, bool] | None = None
+        if steps and self.run is steps[0][0] and isinstance(only := schedule.steps[0].work, Fourier):
+            self.direct = (self.transformers[0], only.inverse) if only.fit.loop.size == 1 else None
         self.seconds = time.perf_counter() - self.began
         """How long planning took."""
 

@@ -16,6 +16,7 @@ from gpulab.fft.request import Leg, Request
 
 INPUT, OUTPUT = 0, 1
 """Buffers are numbered. Scratch buffers follow these two."""
+_SHORT = 64
 
 
 class Placement(NamedTuple):
@@ -133,7 +134,10 @@ class _Scheduler:
     ) -> Iterator[tuple[Strided, Strided, list[int], Fit]]:
         """Calls of cuFFT that could come next, best first. Gathering the axes at the end always gives one."""
         order, asked = self.array.order, self.placement.target
-        wanted = asked.order if asked else order
+        (inner, *_), longest = _chunks(leg, remaining, order), max(shape[axis] for axis in remaining)
+        gathered = (*(axis for axis in order if axis not in inner), *inner)
+        # Left to choose, write each signal packed. Only short ones are as fast when their elements lie apart.
+        wanted = asked.order if asked else order if longest <= _SHORT else gathered
         sources = [*[self.array] * (not copies), *(dense(element, shape, way) for way in (wanted, order))]
         for axes in _chunks(leg, remaining, order):
             sources.append(dense(element, shape, [*(axis for axis in order if axis not in axes), *axes]))
@@ -147,7 +151,9 @@ class _Scheduler:
                     targets = [source] if owned else [dense(element, shape, way) for way in (wanted, source.order)]
                 for target in targets:
                     found = fit(source, target, axes)
-                    if found and (not self.rows or (found.layout.is_basic and found.loop.size == 1)):
+                    if not found or (self.rows and not found.layout.is_basic):
+                        continue
+                    if found.loop.size == 1 or (not self.rows and (asked or wanted == order)):
                         yield source, target, axes, found
 
     def add(self, work: Pass | Fourier, target: Strided, in_place: bool = False) -> None:

@@ -17,7 +17,7 @@ _SHARE = 0.25
 
 
 class Holder(Protocol):
-    def _transformers(self) -> Iterable[Transformer]: ...
+    def transformers(self) -> Iterable[Transformer]: ...
 
 
 _lock = threading.RLock()
@@ -51,7 +51,7 @@ def trim(ordinal: int | None, device_bytes: int) -> None:
     room, counted = _limit(device_bytes), set[Transformer]()
     with _lock:
         for key, plan in reversed(list(_cache.items())):
-            added = {t for t in plan._transformers() if t.ordinal == ordinal} - counted
+            added = {t for t in plan.transformers() if t.ordinal == ordinal} - counted
             if (size := sum(t.work_bytes + t.table_bytes for t in added)) > room:
                 _cache.pop(key, None)
             else:

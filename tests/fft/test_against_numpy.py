@@ -126,9 +126,8 @@ def test_broadcast_input_is_transformed(backend):
 @pytest.mark.parametrize(("kind", "dtype"), [("ifft", "complex64"), ("rfft", "float32"), ("irfft", "complex64")])
 def test_a_middle_axis_with_large_slabs_is_transformed(backend, kind, dtype):
     x = noise((2, 1025, 1026), dtype)
-    result = getattr(gpulab.fft, kind)(gpulab.to_device(x), axis=1)
-    assert_close(result, exact(kind, x, axis=1))
-    assert result.flags.c_contiguous
+    for given in (x, gpulab.to_device(x)):
+        assert_close(getattr(gpulab.fft, kind)(given, axis=1), exact(kind, x, axis=1))
 
 
 @pytest.mark.parametrize("kind", KINDS)

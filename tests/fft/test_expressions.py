@@ -173,7 +173,7 @@ def test_an_index_that_strays_later_gives_nan_and_then_a_fault(backend):
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_callbacks_compile_with_no_gpu(kind, precision):
     element = precision if KINDS[kind] == "R2C" else np.result_type(precision, 1j).name
-    placement = Placement(dense(element, (6, 16), (1, 0)))
+    placement = Placement(dense(element, (6, 16), (1, 0) if KINDS[kind] == "C2C" else None))
     request = make_request(kind, element, (6, 16), None, -1, None, half=False)
     *_, fused = with_callbacks(make_schedule(request, placement, ("load", "store")), placement)
     texts = kernels.Texts(

@@ -66,6 +66,11 @@ def test_a_layout_names_exactly_the_arrays_elements():
         ("fft", Strided(C, (8, 16), (100, 3)), {"size": 10}, ["C2C"], 0),
         ("fft", dense("complex128", (8, 16)), {"size": 20}, ["pass", "Z2Z"], 0),
         ("fft", dense(C, (4, 8, 16)), {"axes": 1}, ["pass", "C2C"], 0),
+        ("fft", dense(C, (4096, 16)), {"axes": 0}, ["C2C"], 0),
+        ("fft", dense(C, (65536, 2)), {"axes": 0}, ["C2C"], 0),
+        ("fft", dense(C, (65536, 16)), {"axes": 0}, ["pass", "C2C"], 0),
+        ("fft2", dense(C, (8, 8, 16)), {"axes": (0, 1)}, ["pass", "C2C"], 0),
+        ("rfft", dense(R, (8, 16)), {"axes": 0}, ["pass", "R2C"], 512),
         ("fft", dense(R, (8, 16)), {}, ["R2C", "pass"], 0),
         ("ifft", dense(C, (8, 16)), {}, ["C2C", "pass"], 0),
         ("ifft", dense("int32", (8, 16)), {}, ["pass", "Z2Z"], 0),
@@ -88,7 +93,7 @@ def test_strides_stand_in_for_copies_and_duties_share_a_pass(kind, source, keywo
 
 
 def test_a_second_batch_axis_is_a_loop_when_each_call_is_large():
-    (step,) = schedule("fft", dense(C, (3, 1024, 2048)), axes=1).steps
+    (step,) = schedule("fft", dense(C, (3, 1024, 2048)), axes=1, target=dense(C, (3, 1024, 2048))).steps
     side = Side(C, (1024,), 2048, 1)
     assert step.work.fit == (Layout((1024,), 2048, side, side), Run(3, 1 << 21, 1 << 21))
 

@@ -1,6 +1,7 @@
 """What only a GPU has: cuFFT's callbacks and work areas, streams, graphs, and other libraries' arrays."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -62,14 +63,14 @@ def test_a_callback_cannot_read_outside_its_array(cupy, monkeypatch):
 def test_tuning_keeps_the_way_that_it_measured_as_faster_and_remembers_it(cupy):
     x = cupy.asarray(noise((512, 1024)))
     plan = gpulab.fft.plan("ifft", x, tune=True)
-    first = plan._routes[plan._first][1].tuning
+    first = plan._planner.first_route.tuning
     (_, apart), (_, fused) = first.outcomes
     assert (first.chosen, first.remembered) == (fused < 0.97 * apart, False)
     assert_close(plan(x), exact("ifft", x.get()))
     assert np.array_equal(x.get(), noise((512, 1024)))
     transforms.release(), tuning._remembered.clear()
     again = gpulab.fft.plan("ifft", x, tune=True)
-    assert again._routes[again._first][1].tuning == first._replace(remembered=True)
+    assert again._planner.first_route.tuning == first._replace(remembered=True)
     assert "callback" not in repr(gpulab.fft.plan("ifft", x))
 
 
@@ -128,7 +129,7 @@ def test_cuffts_statuses_become_sentences(cupy, status):
     plan = gpulab.fft.plan("fft", noise((3, 8)))
     with pytest.raises(cufft.FAILURES) as caught:
         cupy.cuda.cufft.check_result(status)
-    error = cufft.explain(caught.value, next(iter(plan._transformers())).layout)
+    error = cufft.explain(caught.value, next(iter(plan._planner.transformers())).layout)
     assert isinstance(error, gpulab.GpuLabError) and "C2C transform of 8, in a batch of 3" in str(error)
     assert ("does not know" in str(error)) == (status == 99)
 
@@ -171,6 +172,27 @@ def test_a_transform_runs_on_the_current_stream_without_waiting(cupy):
             result = gpulab.fft.ifft(x)
             assert not stream.done
             assert result.get()[0] == value
+
+
+@pytest.mark.parametrize("kind", ["fft", "ifft"])
+def test_a_thread_that_has_never_touched_cuda_can_call_a_plan(cupy, kind):
+    x, out = cupy.asarray(noise(64)), cupy.empty(64, "complex64")
+    plan = gpulab.fft.plan(kind, x)
+    plan(x, out), plan(x, out), out.fill(0)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(plan, x, out).result()
+    assert_close(out, exact(kind, x.get()))
+
+
+def test_a_repeated_call_follows_the_arrays_that_it_is_given(cupy):
+    plan, out = gpulab.fft.plan("fft", cupy.empty(64, "complex64")), cupy.empty(64, "complex64")
+    for seed in range(4):  # Each new array may have the last one's id, or its address.
+        x, spacer = cupy.asarray(noise(64, seed=seed)), cupy.empty(64 * seed)
+        for target in (out, out, None, cupy.empty_like(out), None):
+            assert_close(plan(x, target), exact("fft", x.get()))
+        del x, spacer
+    with pytest.raises(ValueError, match="shape"):
+        plan(None, None)
 
 
 def test_two_streams_do_not_share_a_work_area_at_once(cupy):

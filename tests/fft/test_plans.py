@@ -53,14 +53,14 @@ def test_a_real_transform_works_in_place_in_padded_rows(backend, shape):
 def test_a_plan_is_found_again_until_the_cache_is_released(backend):
     x = noise(48)
     plan = gpulab.fft.plan("fft", x)
-    assert gpulab.fft.plan("fft", x.copy(), n=48, axis=0, norm="backward") is plan
+    assert gpulab.fft.plan("fft", x.copy(), n=48, axis=0, norm="backward")._planner is plan._planner
     assert transforms.release() >= 1
-    assert gpulab.fft.plan("fft", x) is not plan
+    assert gpulab.fft.plan("fft", x)._planner is not plan._planner
     assert_close(plan(x), np.fft.fft(x))
 
 
 def test_the_cache_keeps_a_bounded_number_of_plans(sim):
-    first = weakref.ref(gpulab.fft.plan("fft", np.empty(1, "F")))
+    first = weakref.ref(gpulab.fft.plan("fft", np.empty(1, "F"))._planner)
     for n in range(2, 300):
         gpulab.fft.plan("fft", np.empty(n, "F"))
     assert first() is None and transforms.release() == 256
@@ -70,7 +70,7 @@ def test_the_cache_drops_the_plans_used_longest_ago_to_fit_its_bytes(sim, monkey
     monkeypatch.setattr("gpulab.backends.sim.fourier.NumPyTransformer.work_bytes", 2**20)
     monkeypatch.setenv("GPULAB_FFT_CACHE_MB", "2.5")
     transforms.release()
-    plans = {n: weakref.ref(gpulab.fft.plan("fft", np.empty(n, "F"))) for n in (4, 5, 4, 6)}
+    plans = {n: weakref.ref(gpulab.fft.plan("fft", np.empty(n, "F"))._planner) for n in (4, 5, 4, 6)}
     assert [n for n, plan in plans.items() if plan()] == [4, 6]
     monkeypatch.setenv("GPULAB_FFT_CACHE_MB", "plenty")
     with pytest.raises(gpulab.BackendError, match="GPULAB_FFT_CACHE_MB is 'plenty'"):
@@ -87,7 +87,7 @@ def test_out_of_memory_frees_the_cache_and_is_tried_once_more(sim, monkeypatch):
             raise failures.pop()
         return real(*arguments)
 
-    cached = weakref.ref(gpulab.fft.plan("fft", noise(21)))
+    cached = weakref.ref(gpulab.fft.plan("fft", noise(21))._planner)
     monkeypatch.setattr(engine, "transformer", transformer)
     assert_close(gpulab.fft.fft(noise(1021)), np.fft.fft(noise(1021)))
     assert cached() is None

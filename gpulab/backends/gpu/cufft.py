@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import warnings
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import cupy
+from cuda import pathfinder
 from cupy.cuda import cufft
 
 from gpulab.backends.fourier import Cached, Callbacks, Layout, OutOfRoom, Runner
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 FAILURES = (cufft.CuFFTError, KeyError)
 """CuPy raises a KeyError, holding the status, for one that it has no name for."""
+execute = cufft.XtExec
 _ALLOCATION_FAILED = 2
 _BEYOND_CUFFT = (8, 14, 16)
 _STATUSES = {
@@ -58,9 +62,23 @@ def explain(error: Exception, layout: Layout) -> Exception:
     return kind(f"cuFFT stopped at a {what}: {sentence} (CUFFT_{name}).")
 
 
-def has_callbacks() -> bool:
-    """JIT callbacks came with CUDA 12.8's cuFFT."""
-    return bool(cufft.getVersion() >= 11303 and hasattr(cufft, "setJITCallback"))
+def version() -> str:
+    number = cufft.getVersion()
+    return f"{number // 1000}.{number % 1000 // 100}"
+
+
+@functools.cache
+def callback_setter() -> Any:
+    """`cufftXtSetJITCallback`, which came with CUDA 12.8, or None.
+
+    cuFFT reads the name only later, when the plan is made. CuPy's wrapper has freed it by then.
+    """
+    library = ctypes.CDLL("cufft", handle=pathfinder.load_nvidia_dynamic_lib("cufft")._handle_uint)
+    name = "cufftXtSetJITCallback" if cufft.getVersion() >= 12000 else "__cufftXtSetJITCallback_12_7"
+    if setter := getattr(library, name, None):
+        handle, text, size = ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t
+        setter.argtypes = handle, text, text, size, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p)
+    return setter
 
 
 def _as_current(stream: int) -> Any:
@@ -103,10 +121,15 @@ class CufftTransformer:
         layout, handle = self.layout, 0
         if callbacks:
             cufft.setAutoAllocation(handle := cufft.create(), 0)
-            for role, word, side in (("load", "LD", layout.input), ("store", "ST", layout.output)):
-                if code := getattr(callbacks, role):
+            self.callbacks, self.table = callbacks, ctypes.c_void_p(callbacks.table)
+            sides = (
+                (b"gpulab_load", callbacks.load, "LD", layout.input),
+                (b"gpulab_store", callbacks.store, "ST", layout.output),
+            )
+            for name, code, word, side in sides:
+                if code:
                     kind = getattr(cufft, f"CUFFT_CB_{word}_{_CALLBACK_TYPES[side.element]}")
-                    cufft.setJITCallback(handle, f"gpulab_{role}", code, kind, callbacks.table)
+                    cufft.check_result(callback_setter()(handle, name, code, len(code), kind, self.table))
         read, written = (
             (None if layout.is_basic else side.embed, side.stride, side.distance, _LETTERS[side.element])
             for side in (layout.input, layout.output)
@@ -118,7 +141,7 @@ class CufftTransformer:
 
     def runner(self, inverse: bool) -> Runner:
         direction = cufft.CUFFT_INVERSE if inverse else cufft.CUFFT_FORWARD
-        execute, handle = cufft.XtExec, self.plan.handle
+        handle = self.plan.handle
 
         def run(stream: int, source: int, target: int) -> None:
             try:

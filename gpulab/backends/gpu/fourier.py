@@ -39,13 +39,13 @@ class GpuEngine:
         self.device = device
         self.backend: Backend = device
         self.ordinal: int | None = device.ordinal
-        self.label = f"cuFFT on {device.description}"
+        self.label = f"cuFFT {cufft.version()} on {device.description}"
         self.lock = threading.RLock()
         """Held while steps are queued. A cuFFT plan and a kernel's parameters serve one thread at a time."""
         self._shared: weakref.WeakValueDictionary[object, Transformer] = weakref.WeakValueDictionary()
         with device.active():
             self.total_bytes = int(call(cuda.cuMemGetInfo)[1])
-            self.has_callbacks = cufft.has_callbacks()
+            self.has_callbacks = cufft.callback_setter() is not None
 
     @contextlib.contextmanager
     def queue(self, arrays: Sequence[ArrayView] = (), holding: object = None) -> Iterator[Queue]:

@@ -6,11 +6,13 @@ It declines anything else before it has queued any work, so every refusal comes 
 from __future__ import annotations
 
 import sys
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import cupy
 
 from gpulab.backends.fourier import Call, Repeater
+from gpulab.backends.gpu import cufft
 from gpulab.backends.gpu.driver import DriverError
 from gpulab.backends.gpu.streams import is_capturing, torch_stream_getter
 from gpulab.backends.strided import COMPLEX_OF, Strided, dense
@@ -19,29 +21,37 @@ if TYPE_CHECKING:
     from gpulab.backends.gpu.device import Device
 
 _FAILURES = (DriverError, cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
+_NOTHING_YET = type(None), type(None), 0, 0
 _TEMPLATE = """
 def repeat(x, out):
+    global last
     try:
-        if not ({source_fits} and not (p := {source_address}) % source_alignment):
-            return None
         stream = {stream}
-        if context() != own_context or abandoned or (stream and is_capturing(stream)){alarmed}:
+        if abandoned or (stream and is_capturing(stream)){declines}:
             return None
-        if out is None:
-            {allocate}
-        elif not ({takes_out} and {target_fits} and not (q := {target_address}) % target_alignment and {placed}):
-            return None
+        last_x, last_out, p, q = last
+        if out is None or out is not last_out() or x is not last_x() or x is None:
+            if not ({source_fits} and not (p := {source_address}) % source_alignment):
+                return None
+            if out is None:
+                {allocate}
+            elif {target_fits} and not (q := {target_address}) % target_alignment and {placed}:
+                {accept}
+            else:
+                return None
         {scratch}
     except Exception:
         return None
+    acquire()
     try:
-        with lock:
-            run(stream, p, q{scratch_addresses})
+        {run}
     except FAILURES as error:
-        raise device.translate(error.status) from None
-    {after}
+        raise translate(error) from None
+    finally:
+        release()
     return out
 """
+_DIRECT = "execute(handle, p, q, direction) if stream == transformer.stream else run(stream, p, q)"
 _CUPY = {
     "fits": (
         "type({a}) is ndarray and {a}.shape == {side}_shape and {a}.dtype is {side}_dtype and {strides} "
@@ -51,7 +61,8 @@ _CUPY = {
     "stream": "current(ordinal).ptr",
     "allocate": "out = {empty}; q = out.data.ptr",
     "scratch": ("alloc({size})", "{name}.ptr"),
-    "after": "",
+    # A CuPy array never moves, so a loop over the same two need not look at them again.
+    "accept": "last = ref(x), ref(out), p, q",
 }
 _TORCH = {
     "fits": (
@@ -62,7 +73,7 @@ _TORCH = {
     "stream": "current(ordinal)",
     "allocate": "out = {empty}; q = out.data_ptr()",
     "scratch": ("x.new_empty({size}, dtype=uint8)", "{name}.data_ptr()"),
-    "after": "out.is_inference() or touch(out)",
+    "accept": "out.is_inference() or touch(out)",
 }
 
 
@@ -70,16 +81,23 @@ def _is_plain(array: Strided) -> bool:
     return array.lies_like(dense(array.element, array.shape))
 
 
-def make_repeater(device: Device, lock: object, call: Call) -> Repeater | None:
+def make_repeater(device: Device, lock: Any, call: Call) -> Repeater | None:
     if type(call.input) is cupy.ndarray:
         words, (scope, strides, empty) = _CUPY, _for_cupy(call)
     elif type(call.input) is getattr(sys.modules.get("torch"), "Tensor", None):
         words, (scope, strides, empty) = _TORCH, _for_torch(call)
     else:
         return None
-    scope |= {"run": call.run, "lock": lock, "alarm": call.alarm, "FAILURES": _FAILURES, "is_capturing": is_capturing}
-    scope |= {"device": device, "ordinal": device.ordinal, "abandoned": device.waiter.abandoned}
-    scope |= {"context": cupy.cuda.driver.ctxGetCurrent, "own_context": cupy.cuda.driver.ctxGetCurrent()}
+    scope |= {"run": call.run, "acquire": lock.acquire, "release": lock.release, "is_capturing": is_capturing}
+    scope |= {"ordinal": device.ordinal, "abandoned": device.waiter.abandoned, "ref": weakref.ref}
+    scope |= {"FAILURES": _FAILURES, "translate": lambda error: device.translate(error.status), "last": _NOTHING_YET}
+    declines, direct = [], _direct(device, call, scope)
+    if not direct or cupy.cuda.runtime.getDeviceCount() > 1:  # With one GPU, cuFFT finds the context itself.
+        scope |= {"context": cupy.cuda.driver.ctxGetCurrent, "own_context": cupy.cuda.driver.ctxGetCurrent()}
+        declines.append("context() != own_context")
+    if call.alarm is not None:
+        scope |= {"alarm": call.alarm, "quiet": bytes(call.alarm.nbytes)}
+        declines.append("alarm.tobytes() != quiet")
     parts: dict[str, Any] = {}
     for side, name, array in (("source", "x", call.source), ("target", "out", call.target)):
         scope |= {
@@ -92,21 +110,41 @@ def make_repeater(device: Device, lock: object, call: Call) -> Repeater | None:
     placed = ["p == q" if call.in_place else f"not {source_low - high} < q - p < {source_high - low}"]
     placed += [f"not {start - high} < q < {end - low}" for start, end in call.avoids]
     make, address = words["scratch"]
+    addresses = "".join(f", {address.format(name=f's{n}')}" for n in range(len(call.scratch)))
     source = _TEMPLATE.format(
         **parts,
         stream=words["stream"],
-        alarmed="" if call.alarm is None else " or alarm.tobytes() != quiet",
-        allocate=str(words["allocate"]).format(empty=empty) if call.takes[0] else "return None",
-        takes_out=call.takes[1],
+        declines="".join(f" or {condition}" for condition in declines),
+        allocate=str(words["allocate"]).format(empty=empty) if call.allocates else "return None",
         placed=" and ".join(placed),
+        accept=words["accept"],
         scratch="; ".join(f"s{n} = {make.format(size=size)}" for n, size in enumerate(call.scratch)),
-        scratch_addresses="".join(f", {address.format(name=f's{n}')}" for n in range(len(call.scratch))),
-        after=words["after"],
+        run=_DIRECT if direct else f"run(stream, p, q{addresses})",
     )
-    scope["quiet"] = None if call.alarm is None else bytes(call.alarm.nbytes)
     exec(compile(source, "<gpulab transform>", "exec"), scope)
     repeat: Repeater = scope.pop("repeat")  # Left in its own globals, it would be a cycle that holds the work area.
     return repeat
+
+
+def _direct(device: Device, call: Call, scope: dict[str, Any]) -> bool:
+    """Where the whole transform is one call of cuFFT with no work area, make that call from the function itself."""
+    transformer, inverse = call.direct or (None, False)
+    if type(transformer) is not cufft.CufftTransformer or transformer.fence:
+        return False
+
+    def translate(error: Any) -> Exception:
+        try:
+            return (
+                cufft.explain(error, transformer.layout)
+                if isinstance(error, cufft.FAILURES)
+                else device.translate(error.status)
+            )
+        except DriverError as lost:
+            return device.translate(lost.status)
+
+    scope |= {"transformer": transformer, "handle": transformer.plan.handle, "direction": 1 if inverse else -1}
+    scope |= {"execute": cufft.execute, "FAILURES": (*_FAILURES, *cufft.FAILURES), "translate": translate}
+    return True
 
 
 def _for_cupy(call: Call) -> tuple[dict[str, Any], dict[str, str], str]:

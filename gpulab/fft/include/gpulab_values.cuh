@@ -124,8 +124,9 @@ struct Array {
     __device__ auto operator[](I index) const {
         static_assert(!is_fraction<I>, "an index must be an integer");
         union { typename Bits<sizeof(T)>::type bits; T value; } read = {};
-        // Marked as read-only, so that the compiler may move these loads past cuFFT's stores.
-        auto start = (const decltype(read.bits)*)__ldg(table + 2 + 2 * WORD);
+        // Both loads are read-only, so they may pass cuFFT's stores. Unlike __ldg, this one is also done just once.
+        const decltype(read.bits)* start;
+        asm("ld.global.nc.u64 %0, [%1];" : "=l"(start) : "l"(table + 2 + 2 * WORD));
         if ((unsigned long long)index < SIZE) {
             read.bits = __ldg(start + index);
         } else {
