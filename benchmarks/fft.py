@@ -10,9 +10,11 @@ import time
 
 import cupy
 import torch
-from measuring import hardware, interleaved, show
+from measuring import hardware, interleaved, seconds, show
 
 import gpulab
+from gpulab.fft.plotting import pictures
+from gpulab.fft.recording import Log
 from gpulab.runtime import transforms
 
 C, Z, R, D = "complex64", "complex128", "float32", "float64"
@@ -156,6 +158,31 @@ def one_row():
     show(f"fft, one row of 1024: {speedup:.2f}x faster", times, faster_peer(times))
 
 
+def planning():
+    """Each length is new to all three. gpulab's pass for the scaling has been compiled before."""
+    x = noise((64, 4096), C)
+    t = torch.from_dlpack(x)
+    samplers = {
+        "cupy.fft": lambda turn: seconds(cupy.fft.ifft, x, 3000 + 24 * turn),
+        "torch.fft": lambda turn: seconds(torch.fft.ifft, t, 3008 + 24 * turn),
+        "gpulab": lambda turn: seconds(gpulab.fft.ifft, x, 3016 + 24 * turn),
+    }
+    times = interleaved(samplers, rounds=15)
+    show("The first ifft at a new length", times, faster_peer(times), "ms")
+
+
+def plotting():
+    x = noise((2**26,), C)
+
+    def plot():
+        with Log(plot=True) as log:
+            gpulab.fft.fft(x)
+        pictures(*(record.spectra for record in log.records.values()), rate=None)
+
+    works = {"copying the spectrum to the host": lambda: gpulab.fft.fft(x).get(), "reducing and drawing it": plot}
+    show("fft of 2^26, and --plot", compare(works, calls=1, rounds=3), "copying the spectrum to the host", "ms")
+
+
 def sweep_case(kind, dtype, shape, keywords):
     keywords = dict(keywords)
     x = noise(shape, dtype).T if keywords.pop("fortran", False) else noise(shape, dtype)
@@ -182,10 +209,10 @@ def sweep():
     print(f"\n{'Over the faster peer':<58}{'peer':>20}{'time':>8}{'tuned':>8}{'memory':>8}{'tuned':>8}")
     rows = []
     for kind, dtype, shape, keywords in SWEEP:
-        peer, seconds, ratios = sweep_case(kind, dtype, shape, keywords)
+        peer, theirs, ratios = sweep_case(kind, dtype, shape, keywords)
         rows.append(ratios)
         name = f"{kind} {dtype} {' x '.join(map(str, shape))} {keywords or ''}"
-        print(f"  {name:<56}{peer:>10}{seconds * 1e6:7.0f} us" + "".join(f"{ratio:8.3f}" for ratio in ratios))
+        print(f"  {name:<56}{peer:>10}{theirs * 1e6:7.0f} us" + "".join(f"{ratio:8.3f}" for ratio in ratios))
         cupy.get_default_memory_pool().free_all_blocks(), torch.cuda.empty_cache()
     print(f"  {'worst':<76}" + "".join(f"{max(column):8.3f}" for column in zip(*rows, strict=True)))
 
@@ -195,4 +222,6 @@ if __name__ == "__main__":
     one_row()
     headlines((32768, 4096))
     headlines((131072, 1024))
+    planning()
+    plotting()
     sweep()

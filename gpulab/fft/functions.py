@@ -161,6 +161,8 @@ def _plan(
 ) -> Plan:
     if not isinstance(kind, str):
         raise PlanTypeError('A plan takes the transform\'s name first, as in plan("rfft", x).')
+    if isinstance(like.given, tuple | int):
+        raise PlanTypeError(f"A plan takes an array, not a shape. Pass np.empty({like.given!r:.40}, dtype).")
     if kind not in KINDS:
         raise PlanValueError(f"There is no transform named {kind}. {list_choices(kind, KINDS)}")
     keywords = keywords_of(kind)

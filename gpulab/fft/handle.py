@@ -35,10 +35,10 @@ class Plan(Reported, functools.partial[Any]):
         """The device memory that cuFFT holds for this plan to work in."""
         return sum(transformer.work_bytes for transformer in self._planner.transformers())
 
-    @property
+    @functools.cached_property
     def raw(self) -> Any:
         """CuPy's plan, unscaled and with no callbacks. `with plan.raw:` makes `cupy.fft` use it."""
-        return self._planner.raw
+        return self._planner.make_raw()  # Kept here, so that its work area goes with the user's plan.
 
     def __get__(self, *_: object) -> Plan:
         return self  # Stored in a class, a partial would turn into a method.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -53,8 +52,7 @@ class Planner:
         assert self._first
         return self._routes[self._first][1]
 
-    @functools.cached_property
-    def raw(self) -> Any:
+    def make_raw(self) -> Any:
         request = self.request
         assert self._first
         like, first = self._first.source, next(iter(self.first_route.transformers), None)

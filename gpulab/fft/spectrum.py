@@ -44,6 +44,8 @@ def reduce_spectrum(engine: Engine, request: Request, address: int, array: Strid
     """`array` is the side of the transform that holds frequencies. NumPy's functions dispatch to its library."""
     lengths = dict(zip(request.axes, request.lengths, strict=True))
     halved = request.axes[-1] if "rfft" in request.kind else None
+    if not request.is_inverse:  # An axis may have been given twice, with two lengths.
+        lengths |= {axis: array.shape[axis] for axis in request.axes if axis != halved}
     shown = list(dict.fromkeys(reversed(request.axes)))[:2][::-1]
     values = engine.view(address, array)
     if array.element == "complex32":

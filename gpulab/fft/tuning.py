@@ -6,6 +6,7 @@ sizes it falls back on ones that are several times slower.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import time
 from collections.abc import Sequence
@@ -44,11 +45,13 @@ def tuned(ways: Sequence[Schedule], source: Strided, bindings: Bindings) -> Rout
     """The fastest way. The first has no callbacks, and the others must give its answer."""
     began, key = time.perf_counter(), cache.key("fft tuning", bindings.engine.label, ways, bindings.texts)
     known = _remembered.get(key) or next(iter(cache.fetch(key) or ()), None)
+    route = None
     if known:
         chosen, outcomes = json.loads(known)
-        route = Route(ways[chosen], bindings)
-        route.tuning = Tuning(chosen, tuple(map(tuple, outcomes)), remembered=True)
-    else:
+        with contextlib.suppress(GpuLabError):  # The cache may be from an install whose callbacks worked.
+            route = Route(ways[chosen], bindings)
+            route.tuning = Tuning(chosen, tuple(map(tuple, outcomes)), remembered=True)
+    if route is None:
         route = _measured(ways, source, bindings)
         assert route.tuning
         if not any(isinstance(outcome, str) for _, outcome in route.tuning.outcomes):  # A failure may pass.

@@ -14,7 +14,7 @@ from IPython.display import display
 from gpulab.errors import CompileError, LaunchError, headline
 from gpulab.magics.line import LineParser, magic
 from gpulab.magics.namespace import bind, is_variable_name, unbind_unloaded
-from gpulab.runtime import compiling, registry, summary
+from gpulab.runtime import compiling, registry, summary, transforms
 from gpulab.runtime.kernel import Kernel
 from gpulab.runtime.module import Module
 from gpulab.runtime.source import Source, from_text
@@ -48,7 +48,9 @@ def _build_parser(prog: str, path: bool = False) -> LineParser:
 _PTX, _CUDA, _LOAD = _build_parser("%%ptx"), _build_parser("%%cuda"), _build_parser("%cuda_load", path=True)
 _MODULES = LineParser("%cuda_modules", LaunchError)
 _MODULES.add_argument("--unload", action="append", default=[], metavar="NAME", help="unload this module")
-_MODULES.add_argument("--reset", action="store_true", help="unload every module; your arrays are kept")
+_MODULES.add_argument(
+    "--reset", action="store_true", help="unload every module, and drop the cached FFT plans; your arrays are kept"
+)
 
 
 @magics_class
@@ -112,6 +114,8 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         named = [registry.find(found) if isinstance(found := self._module(n), str) else found for n in flags.unload]
         for module in registry.live() if flags.reset else named:
             module.unload()
+        if flags.reset:
+            transforms.release()
         unbind_unloaded(self.shell.user_ns)
         return registry.modules()
 

@@ -104,7 +104,7 @@ def test_out_of_memory_frees_the_cache_and_is_tried_once_more(sim, monkeypatch):
         (lambda x: gpulab.fft.plan("fft", x, axes=(0,)), TypeError, "n, axis, norm, not axes"),
         (lambda x: gpulab.fft.plan("fft", x, out=x), TypeError, "when you call"),
         (lambda x: gpulab.fft.plan("fftn", x, axes=()), ValueError, "no axes"),
-        (lambda x: gpulab.fft.plan("fft", (4, 8), axis=1), IndexError, "axis 1"),
+        (lambda x: gpulab.fft.plan("fft", (4, 8)), TypeError, "not a shape"),
         (lambda x: gpulab.fft.plan("fft", x)(x[:3]), ValueError, r"shape \(4, 8\).*\(3, 8\)"),
         (lambda x: gpulab.fft.plan("fft", x)(x.astype("D")), TypeError, "complex64.*complex128"),
         (lambda x: gpulab.fft.plan("fft", x)(x, np.empty((4, 8), "F")), TypeError, "host"),

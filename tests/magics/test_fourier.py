@@ -41,6 +41,7 @@ def test_the_line_magic_runs_binds_and_reports(shell, run, backend):
     assert 0 < float(re.search(r"Error +(\S+),", text)[1]) < 1e-6 and "<img" in html
     assert ("of a device copy" in text, "this ran on the CPU" in text) == (backend == "gpu", backend == "sim")
     assert "reused from before" in run("%cufft rfft tone")[1]
+    assert "made here" in run("%cuda_modules --reset\n%cufft rfft tone")[1]
 
 
 @pytest.mark.parametrize(

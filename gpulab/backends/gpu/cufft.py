@@ -164,6 +164,7 @@ class SpreadTransformer(CufftTransformer):
     def __init__(self, device: Device, layout: Layout, devices: Sequence[int]) -> None:
         self.devices = list(devices)
         super().__init__(device, layout, None)
+        self.work_bytes += layout.signals(layout.input).nbytes  # The first call allocates the rows' copies.
 
     def _make(self, callbacks: Callbacks | None) -> Any:
         layout = self.layout
