@@ -16,8 +16,8 @@ from gpulab.backends.strided import REAL_OF, Strided, dense
 
 Runner: TypeAlias = Callable[[int, int, int], None]
 """Queues one step. It takes a stream, the source's address and the target's."""
-Repeater: TypeAlias = Callable[[Any, Any], Any]
-"""Takes an input and `out`. Returns the result, or declines and returns None having done nothing."""
+Repeater: TypeAlias = Callable[..., Any]
+"""`repeat(otherwise, x, out=None)` returns the result. For a call that is new to it, that is `otherwise(x, out)`."""
 
 
 class Side(NamedTuple):
@@ -135,6 +135,8 @@ class Call(NamedTuple):
     avoids: Sequence[tuple[int, int]]
     """Ranges of addresses that `out` must not touch."""
     alarm: NDArray[np.uint64] | None
+    bypass: Sequence[object]
+    """While this holds anything, every call goes the general way."""
 
 
 class Cached(NamedTuple):

@@ -91,10 +91,8 @@ def _transform(kind: str, a: Any, size: Any, axes: Any, norm: Any, out: Any, pla
         known = key and transforms.find(key)
     except (AttributeError, TypeError):
         key = known = None
-    if known:
-        for repeat in known.repeaters:
-            if (result := repeat(a, out)) is not None:
-                return result
+    if known and (result := known.repeat(a, out)) is not None:
+        return result
     given = adopt(a)
     request = make_request(kind, given.array.element, given.array.shape, size, axes, norm, half=False)
     if not request.legs:  # NumPy returns the array itself.

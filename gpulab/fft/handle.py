@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any, NoReturn
 
+from gpulab.backends.fourier import Repeater
 from gpulab.backends.operands import adopt
 from gpulab.display.report import Report, Reported
 from gpulab.fft.errors import SHORTENED, shortened
 from gpulab.fft.planning import Planner
-from gpulab.fft.recording import logs
 from gpulab.fft.report import describe_route
 
 
@@ -19,11 +20,15 @@ class Plan(Reported, functools.partial[Any]):
     With `out=x` it works in place. Otherwise `x` is left as it was.
     """
 
-    # A partial is called in C. A `__call__` method would add a tenth to the cost of a small transform.
+    # A partial is called in C, and goes straight to the newest fast path. Its one argument is the general path.
+    # A `__call__` method in between would add a fifth to the cost of a small transform.
+
+    def _try_first(self, repeat: Repeater) -> None:
+        self.__setstate__((repeat, self.args, {}, vars(self)))  # type: ignore[attr-defined]
 
     @property
     def _planner(self) -> Planner:
-        planner: Planner = self.args[0]
+        planner: Planner = self.args[0].args[0]
         return planner
 
     @property
@@ -51,16 +56,18 @@ class Plan(Reported, functools.partial[Any]):
 
 
 def make_plan(planner: Planner) -> Plan:
-    return Plan(plan, planner)
+    made = Plan(operator.call, functools.partial(plan, planner))
+    with planner.engine.queue():  # It excludes a thread that is going through the handles.
+        planner.handles.add(made)
+        for repeat in planner.repeaters[:1]:
+            made._try_first(repeat)
+    return made
 
 
 def plan(planner: Planner, /, x: Any, out: Any = None) -> Any:
     try:
-        if not logs:
-            for repeat in planner.repeaters:
-                if (result := repeat(x, out)) is not None:
-                    return result
-        return planner.call(adopt(x), out)
+        result = planner.repeat(x, out)
+        return planner.call(adopt(x), out) if result is None else result
     except SHORTENED as error:
         del x, out, planner
         raise shortened(error) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -32,6 +33,10 @@ def engine_for(operand: Operand) -> Engine:
     return engine_of(selection.current() if operand.view.on_host else selection.holding(operand.view))
 
 
+def _decline(x: object, out: object) -> None:
+    """For a repeater to call."""
+
+
 class Planner:
     """It holds no arrays but those in `data`."""
 
@@ -43,6 +48,8 @@ class Planner:
         self._tune = tune
         self._routes: dict[Placement, tuple[tuple[Schedule, ...], Route]] = {}
         self.repeaters: tuple[Repeater, ...] = ()
+        self.handles: weakref.WeakSet[Any] = weakref.WeakSet()
+        """The plans that users hold of it."""
         self._proven = not bindings.texts.data
         """It has no array that it could read past the end of, or a call has been seen not to."""
         self._first: Placement | None = None
@@ -62,6 +69,13 @@ class Planner:
                 return self.engine.raw(like, request.axes, request.lengths, KINDS[request.kind], first)
 
         return self._with_room(make)
+
+    def repeat(self, x: Any, out: Any) -> Any:
+        """The result by a fast path, or None."""
+        for repeat in self.repeaters:
+            if (result := repeat(_decline, x, out)) is not None:
+                return result
+        return None
 
     def prepare(self, like: Operand) -> None:
         """Plan for arrays laid out as this one is."""
@@ -148,9 +162,12 @@ class Planner:
             schedule.scratch,
             avoids,
             bindings.alarm,
+            recording.logs,
         )
         if repeat := self.engine.repeater(call):
             self.repeaters = (repeat, *self.repeaters)[:_MOST_REPEATERS]
+            for handle in list(self.handles):
+                handle._try_first(repeat)
 
     def _route(self, placement: Placement, queue: Queue) -> Route:
         if found := self._routes.get(placement):

@@ -82,10 +82,13 @@ def _lines(spectra: Sequence[Spectrum], rate: float | None) -> Plot:
 
 
 def _image(spectrum: Spectrum, rate: float | None) -> Plot:
-    plot = Plot(6.5, 4)
-    axes, named = plot.panel(), spectrum.rows.axis is not None
+    named = spectrum.rows.axis is not None
+    plot = Plot(5.2 if named else 7.5, 4)
+    axes = plot.panel()
     columns, rows = _label(axes.xaxis, spectrum.columns, rate, named), _label(axes.yaxis, spectrum.rows, rate, named)
     mesh = axes.pcolormesh(columns, rows, decibels(spectrum, _IMAGE_RANGE), cmap="magma")
+    if named:
+        axes.set_aspect("equal", anchor="E")
     _title(axes, [spectrum], rate)
     bar = plot.colorbar(mesh, label="Magnitude (dB)")
     style(bar.ax)

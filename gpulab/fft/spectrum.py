@@ -13,7 +13,7 @@ from gpulab.backends.strided import Strided
 from gpulab.fft.request import Request
 
 MOST_LINES = 4
-_LINE_POINTS, _IMAGE_POINTS = 2048, (200, 400)
+_LINE_POINTS, _IMAGE_POINTS = 2048, (320, 400)
 
 
 class Scale(NamedTuple):

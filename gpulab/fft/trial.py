@@ -12,6 +12,7 @@ from gpulab.backends.protocol import Queue
 from gpulab.backends.strided import REAL_OF, Strided
 from gpulab.fft.route import Route
 
+_ALIGNMENT = 512
 _PIECE = 1 << 18
 """Bytes that are uploaded or downloaded at a time."""
 
@@ -26,7 +27,9 @@ class Trial:
 
     def __init__(self, engine: Engine, queue: Queue, source: Strided, target: Strided) -> None:
         self.engine, self.queue, self.source, self.target = engine, queue, source, target
-        self.buffers = [queue.allocate(high - low) for low, high in (source.span, target.span)]
+        first, second = (-(-(high - low) // _ALIGNMENT) * _ALIGNMENT for low, high in (source.span, target.span))
+        self.size, start = first + second, queue.allocate(first + second)
+        self.buffers = start, start + first
         self._fill(self.buffers[0], source)
 
     def _fill(self, address: int, array: Strided) -> None:
@@ -51,9 +54,9 @@ class Trial:
         return seconds
 
     def time_copy(self) -> float | None:
-        """Seconds for each byte read or written by a plain copy of about this size."""
-        size = min(high - low for low, high in (self.source.span, self.target.span))
-        seconds = self.engine.measure(self.queue, lambda: self.queue.copy(self.buffers[1], self.buffers[0], size))
+        """Seconds for each byte read or written by a plain copy that moves as many."""
+        size, start = min(self.source.nbytes + self.target.nbytes, self.size) // 2, self.buffers[0]
+        seconds = self.engine.measure(self.queue, lambda: self.queue.copy(start + self.size // 2, start, size))
         return seconds and seconds / (2 * size)
 
     def sample(self) -> NDArray[Any]:

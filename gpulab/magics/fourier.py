@@ -58,7 +58,7 @@ class FourierMagics(Magics):  # type: ignore[misc]
                 self._transform(flags, is_cell=cell is not None)
             value = body() if body else None
         display(*describe_log(log, rate))
-        return value
+        return None if cell and cell.rstrip().endswith(";") else value
 
     def _evaluate(self, what: str, code: str) -> Any:
         try:

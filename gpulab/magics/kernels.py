@@ -48,9 +48,7 @@ def _build_parser(prog: str, path: bool = False) -> LineParser:
 _PTX, _CUDA, _LOAD = _build_parser("%%ptx"), _build_parser("%%cuda"), _build_parser("%cuda_load", path=True)
 _MODULES = LineParser("%cuda_modules", LaunchError)
 _MODULES.add_argument("--unload", action="append", default=[], metavar="NAME", help="unload this module")
-_MODULES.add_argument(
-    "--reset", action="store_true", help="unload every module, and drop the cached FFT plans; your arrays are kept"
-)
+_MODULES.add_argument("--reset", action="store_true", help="drop every module and cached FFT plan, but no array")
 
 
 @magics_class

@@ -128,7 +128,7 @@ def test_plans_and_errors_hold_no_arrays(backend):
         plans = [gpulab.fft.plan("fft", arrays[index]) for index in (0, 1)]
         for index, plan in enumerate(plans):
             for call in (plan, gpulab.fft.fft, gpulab.fft.fftn):
-                call(arrays[index])
+                call(arrays[index]), call(arrays[index])
                 with pytest.raises(TypeError) as caught:
                     call(arrays[index], out=3)
                 errors.append(caught.value)

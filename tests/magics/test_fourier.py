@@ -70,7 +70,8 @@ def test_the_cell_magic_reports_each_transform_and_gives_the_cells_value(shell, 
 
 
 def test_a_cell_with_no_transform_says_so_and_one_with_many_stays_short(run):
-    assert "No transforms" in run("%%cufft\nnp.fft.fft(z);")[1]
+    value, text, _ = run("%%cufft\nnp.fft.fft(z);")
+    assert value is None and "No transforms" in text
     text = run("%%cufft\nfor n in range(2, 22): gpulab.fft.fft(z, n)")[1]
     assert (text.count("Step 1"), "4 more plans" in text) == (16, True)
 
@@ -155,7 +156,7 @@ def test_two_dimensions_are_an_image_that_keeps_its_peak(backend, kind):
     y, x = np.unravel_index(spectrum.peaks.argmax(), spectrum.peaks.shape)
     assert spectrum.rows.edges[y] < -0.2 < spectrum.rows.edges[y + 1]
     assert spectrum.columns.edges[x] < 0.1 < spectrum.columns.edges[x + 1]
-    assert spectrum.is_image and spectrum.peaks.size < 90_000 and len(draw([spectrum], None)[0].axes) == 2
+    assert spectrum.is_image and spectrum.peaks.size < 130_000 and len(draw([spectrum], None)[0].axes) == 2
 
 
 @pytest.mark.parametrize(

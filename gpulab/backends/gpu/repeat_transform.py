@@ -1,11 +1,12 @@
 """The fast path of a transform, for CuPy arrays and PyTorch tensors laid out as in a call that went well.
 
-It declines anything else before it has queued any work, so every refusal comes from the general path.
+It hands anything else on before it has queued any work, so every refusal comes from the general path.
 """
 
 from __future__ import annotations
 
 import sys
+import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -23,33 +24,39 @@ if TYPE_CHECKING:
 _FAILURES = (DriverError, cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
 _NOTHING_YET = type(None), type(None), 0, 0
 _TEMPLATE = """
-def repeat(x, out):
+def repeat(otherwise, /, x, out=None):
     global last
+    result = None
     try:
         stream = {stream}
-        if abandoned or (stream and is_capturing(stream)){declines}:
-            return None
         last_x, last_out, p, q = last
-        if out is None or out is not last_out() or x is not last_x() or x is None:
-            if not ({source_fits} and not (p := {source_address}) % source_alignment):
-                return None
+        if bypass or abandoned or (stream and is_capturing(stream)){declines}:
+            pass
+        elif out is last_out() and x is last_x() and x is not None and out is not None:
+            result = out
+        elif {source_fits} and not (p := {source_address}) % source_alignment:
             if out is None:
                 {allocate}
             elif {target_fits} and not (q := {target_address}) % target_alignment and {placed}:
                 {accept}
-            else:
-                return None
+                result = out
         {scratch}
     except Exception:
-        return None
-    acquire()
+        result = None
     try:
-        {run}
-    except FAILURES as error:
-        raise translate(error) from None
-    finally:
-        release()
-    return out
+        if result is not None:
+            acquire()
+            try:
+                {run}
+                return result
+            except FAILURES as error:
+                raise translate(error) from None
+            finally:
+                release()
+        return otherwise(x, out)
+    except BaseException:
+        x = out = result = None  # A notebook keeps its last traceback.
+        raise
 """
 _DIRECT = "execute(handle, p, q, direction) if stream == transformer.stream else run(stream, p, q)"
 _CUPY = {
@@ -59,7 +66,7 @@ _CUPY = {
     ),
     "address": "m.ptr",
     "stream": "current(ordinal).ptr",
-    "allocate": "out = {empty}; q = out.data.ptr",
+    "allocate": "result = {empty}; q = result.data.ptr",
     "scratch": ("alloc({size})", "{name}.ptr"),
     # A CuPy array never moves, so a loop over the same two need not look at them again.
     "accept": "last = ref(x), ref(out), p, q",
@@ -71,10 +78,18 @@ _TORCH = {
     ),
     "address": "{a}.data_ptr()",
     "stream": "current(ordinal)",
-    "allocate": "out = {empty}; q = out.data_ptr()",
+    "allocate": "result = {empty}; q = result.data_ptr()",
     "scratch": ("x.new_empty({size}, dtype=uint8)", "{name}.data_ptr()"),
     "accept": "out.is_inference() or touch(out)",
 }
+
+
+class _Thread(threading.local):
+    has_context = False
+    """The general path has run here, and left the one GPU's context current."""
+
+
+_thread = _Thread()
 
 
 def _is_plain(array: Strided) -> bool:
@@ -91,10 +106,14 @@ def make_repeater(device: Device, lock: Any, call: Call) -> Repeater | None:
     scope |= {"run": call.run, "acquire": lock.acquire, "release": lock.release, "is_capturing": is_capturing}
     scope |= {"ordinal": device.ordinal, "abandoned": device.waiter.abandoned, "ref": weakref.ref}
     scope |= {"FAILURES": _FAILURES, "translate": lambda error: device.translate(error.status), "last": _NOTHING_YET}
+    scope["bypass"] = call.bypass
     declines, direct = [], _direct(device, call, scope)
-    if not direct or cupy.cuda.runtime.getDeviceCount() > 1:  # With one GPU, cuFFT finds the context itself.
+    if cupy.cuda.runtime.getDeviceCount() > 1:
         scope |= {"context": cupy.cuda.driver.ctxGetCurrent, "own_context": cupy.cuda.driver.ctxGetCurrent()}
         declines.append("context() != own_context")
+    else:  # Asking the driver costs a tenth of a small transform.
+        scope["thread"], _thread.has_context = _thread, True
+        declines.append("not thread.has_context")
     if call.alarm is not None:
         scope |= {"alarm": call.alarm, "quiet": bytes(call.alarm.nbytes)}
         declines.append("alarm.tobytes() != quiet")
@@ -110,15 +129,16 @@ def make_repeater(device: Device, lock: Any, call: Call) -> Repeater | None:
     placed = ["p == q" if call.in_place else f"not {source_low - high} < q - p < {source_high - low}"]
     placed += [f"not {start - high} < q < {end - low}" for start, end in call.avoids]
     make, address = words["scratch"]
+    buffers = "; ".join(f"s{n} = {make.format(size=size)}" for n, size in enumerate(call.scratch))
     addresses = "".join(f", {address.format(name=f's{n}')}" for n in range(len(call.scratch)))
     source = _TEMPLATE.format(
         **parts,
         stream=words["stream"],
         declines="".join(f" or {condition}" for condition in declines),
-        allocate=str(words["allocate"]).format(empty=empty) if call.allocates else "return None",
+        allocate=str(words["allocate"]).format(empty=empty) if call.allocates else "pass",
         placed=" and ".join(placed),
         accept=words["accept"],
-        scratch="; ".join(f"s{n} = {make.format(size=size)}" for n, size in enumerate(call.scratch)),
+        scratch=f"if result is not None: {buffers}" if buffers else "",
         run=_DIRECT if direct else f"run(stream, p, q{addresses})",
     )
     exec(compile(source, "<gpulab transform>", "exec"), scope)
