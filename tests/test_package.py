@@ -21,7 +21,8 @@ MAY_IMPORT = {
     "backends": {"ptx", "toolchain", "sim"},
     "runtime": {"ptx", "passes", "toolchain", "sim", "backends", "display"},
     "fft": {"toolchain", "backends", "display", "runtime"},
-    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "fft"},
+    "programs": {"toolchain", "backends", "display", "runtime"},
+    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "fft", "programs"},
 }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import ast
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
@@ -18,8 +18,10 @@ from gpulab.runtime import compiling, registry, summary, transforms
 from gpulab.runtime.kernel import Kernel
 from gpulab.runtime.module import Module
 from gpulab.runtime.source import Source, from_text
+from gpulab.toolchain.device_code import defines_main
 from gpulab.toolchain.options import as_words
 
+_MAIN_NOT_RUN = "Only the kernels were loaded, and main() did not run. To run it, paste the file into a %%cuda cell."
 _NO_CHECK = "With --no-check, a GPU runs these kernels with no guards and no Stop, unless a launch says check=True."
 
 
@@ -35,6 +37,8 @@ def _build_parser(prog: str, path: bool = False) -> LineParser:
     add(
         "-c",
         "--options",
+        "--compiler-args",
+        dest="options",
         action="append",
         default=[],
         help='options as for nvcc, such as "-O2 -maxrregcount=32"',
@@ -46,6 +50,15 @@ def _build_parser(prog: str, path: bool = False) -> LineParser:
 
 
 _PTX, _CUDA, _LOAD = _build_parser("%%ptx"), _build_parser("%%cuda"), _build_parser("%cuda_load", path=True)
+_CUDA.add_argument("--extended-lambda", "--expt-extended-lambda", action="store_true", help=argparse.SUPPRESS)
+_CUDA.replaced = {
+    **dict.fromkeys(("-t", "--timeit"), "Time a kernel with %cuda_time kernel[grid, block](...)"),
+    **dict.fromkeys(
+        ("-p", "--profile", "-l", "--profiler", "-a", "--profiler-args"),
+        "Profile a kernel with kernel[grid, block].profile(...), which needs no permissions",
+    ),
+    **dict.fromkeys(("-g", "--group"), 'Write further files with %%writefile, and name them as in -c "helper.cu"'),
+}
 _MODULES = LineParser("%cuda_modules", LaunchError)
 _MODULES.add_argument("--unload", action="append", default=[], metavar="NAME", help="unload this module")
 _MODULES.add_argument("--reset", action="store_true", help="drop every module and cached FFT plan, but no array")
@@ -79,7 +92,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
     def cuda(self, line: str, cell: str) -> Any:
         """Compile and load the cell as CUDA C++, and bind each kernel under its own name.
 
-        For example:
+        A cell with main() is also built by nvcc and run, if there is a GPU. For example:
 
             %%cuda --run twice.forall(len(x))(x, len(x))
             __global__ void twice(float* x, int n) {
@@ -128,17 +141,43 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
     def _cell(self, language: str, flags: argparse.Namespace, cell: str) -> Any:
         links = compiling.resolve_links(self._links(flags))
         first_line = _first_line(self.raw_cell, f"%%{language}", cell)
+        if language == "cuda" and defines_main(cell):
+            return self._program(flags, cell, first_line)
         return self._finish(flags, from_text(language, cell, _options(flags), flags.arch, links, None, first_line))
 
     def _finish(self, flags: argparse.Namespace, source: Source) -> Any:
-        if flags.name is not None and not is_variable_name(flags.name):
-            raise CompileError(f"-n {flags.name}: a module's name must be one that Python allows for a variable.")
-        run = _prepare(flags.run) if flags.run else None
+        run = _check(flags)
+        self._bind(flags, source, [_MAIN_NOT_RUN] * (source.language == "cuda" and defines_main(source.text)))
+        return run(self.shell.user_ns) if run else None
+
+    def _bind(self, flags: argparse.Namespace, source: Source, warnings: Sequence[str] = ()) -> None:
         module = compiling.create(source, flags.name, keep=True, checks=not flags.no_check)
-        warnings = [*bind(module, flags.name, self.shell.user_ns), *[_NO_CHECK] * flags.no_check]
+        warnings = [*warnings, *bind(module, flags.name, self.shell.user_ns), *[_NO_CHECK] * flags.no_check]
         display(summary.module_report(module._contents, warnings))
         registry.release_unused()
+
+    def _program(self, flags: argparse.Namespace, cell: str, first_line: int) -> Any:
+        from gpulab.programs.cell import run_cell
+        from gpulab.programs.project import make_project
+
+        if flags.link:
+            raise CompileError(
+                'A cell with main() cannot use --link. Name a source file instead, as in -c "helper.cu".'
+            )
+        run = _check(flags)
+        run_cell(
+            make_project(cell, first_line, _options(flags), flags.arch),
+            lambda source: self._bind(flags, source),
+            display,
+        )
         return run(self.shell.user_ns) if run else None
+
+
+def _check(flags: argparse.Namespace) -> Callable[[dict[str, Any]], Any] | None:
+    """Find the line's mistakes before anything is replaced, and return `--run` compiled."""
+    if flags.name is not None and not is_variable_name(flags.name):
+        raise CompileError(f"-n {flags.name}: a module's name must be one that Python allows for a variable.")
+    return _prepare(flags.run) if flags.run else None
 
 
 def _options(flags: argparse.Namespace) -> list[str]:

@@ -20,6 +20,8 @@ class LineParser(argparse.ArgumentParser):
         super().__init__(prog=prog, add_help=False, allow_abbrev=False)
         self.error_type = error
         self.takes_value: set[str] = set()
+        self.replaced: dict[str, str] = {}
+        """Another tool's flags, with the way to do the same here."""
 
     def add_argument(self, *flags: str, **settings: Any) -> argparse.Action:
         action = super().add_argument(*flags, **settings)
@@ -40,6 +42,8 @@ class LineParser(argparse.ArgumentParser):
         for word, end in pieces:
             if word.startswith("#"):
                 break
+            if way := self.replaced.get(flag := word.partition("=")[0]):
+                raise self.error_type(f"{self.prog}: {flag} is nvcc4jupyter's. {way}.")
             if word == "--run" and word in self.takes_value:
                 code = line[end:].strip() or self.error("--run needs some Python after it")
                 break

@@ -11,6 +11,7 @@ from gpulab.errors import CompileError
 from gpulab.ptx.macros import expand_macros
 from gpulab.text import clean, read_file
 from gpulab.toolchain import architectures
+from gpulab.toolchain.device_code import device_code, has_host_code
 from gpulab.toolchain.includes import Includes, find_file, gather_includes
 from gpulab.toolchain.options import Options, as_words, sort_options
 
@@ -61,6 +62,7 @@ def from_text(
     numbered = clean(("\n" * (first_line - 1) + text) if isinstance(text, str) else text)
     if language == "cuda":
         includes = gather_includes(numbered, home, folders, settings.include_files)
+        includes = device_code(includes) if has_host_code(includes) else includes
     else:
 
         def include(name: str) -> str | None:

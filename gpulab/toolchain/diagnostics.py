@@ -121,11 +121,12 @@ def read_ptxas_log(log: str, text: str, source_line: Callable[[int], int | None]
     return found
 
 
-def as_error(diagnostics: Sequence[Diagnostic], log: str, preface: str = "") -> CompileError:
+def as_error(diagnostics: Sequence[Diagnostic], log: str, preface: str = "", hints: bool = True) -> CompileError:
+    """The hints are for device code."""
     errors = [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
     rows = [preface, *map(str, errors[:_MOST_SHOWN])] if errors else [preface, log.strip()]
     if len(errors) > _MOST_SHOWN:
         rows.append("More errors are in this exception's .log.")
-    rows += [hint for pattern, hint in _HINTS.items() if errors and re.search(pattern, errors[0].message)]
+    rows += [hint for pattern, hint in _HINTS.items() if hints and errors and re.search(pattern, errors[0].message)]
     line = next((error.line for error in errors if error.line), None)
     return CompileError("\n".join(filter(None, rows)), line, log)

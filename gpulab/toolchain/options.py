@@ -23,6 +23,7 @@ _TAKES_VALUE = {
     **dict.fromkeys(("include", "pre-include"), "include"),
     **{name: name for name in ("maxrregcount", "std", "fmad", "ftz", "prec-div", "prec-sqrt", "diag-suppress")},
 }
+_HOST_TAKES_VALUE = ("Xcompiler", "compiler-options", "Xlinker", "linker-options")
 _ALREADY_SO = ("expt-relaxed-constexpr", "extended-lambda", "expt-extended-lambda", "m64", "v", "verbose")
 _REFUSED = {
     **dict.fromkeys(("gencode", "generate-code", "code"), "choose the architecture with -arch=sm_90"),
@@ -112,6 +113,33 @@ def sort_options(words: Iterable[str], cuda: bool) -> Options:
     return options
 
 
+def take_defines(words: Iterable[str]) -> tuple[list[str], tuple[str, ...]]:
+    """The macros that `-D` defines, and the other options."""
+    defines, others, remaining = [], list[str](), iter(words)
+    for word in remaining:
+        name, value = _split(word)
+        if _TAKES_VALUE.get(name) == "D" and not (others and others[-1].lstrip("-") in _HOST_TAKES_VALUE):
+            defines.append(value or next(remaining, ""))
+        else:
+            others.append(word)
+    return defines, tuple(others)
+
+
+def for_kernels(words: Iterable[str]) -> tuple[str, ...]:
+    """Of a whole program's options, those that change its device code. `-O` is the host compiler's there."""
+    kept: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        name, value = _split(word)
+        if name in _TAKES_VALUE or name in _HOST_TAKES_VALUE:
+            value = value or next(remaining, "")
+        if _TAKES_VALUE.get(name) not in (None, "O", "arch") and not (name == "std" and value < "c++17"):
+            kept += [f"-{name}" if len(name) == 1 else word.partition("=")[0].split()[0], value]
+        elif name in ("use_fast_math", "G", "device-debug", "w"):
+            kept.append(word)
+    return tuple(kept)
+
+
 def _macro(define: str) -> str:
     return re.split("[=(]", define)[0]
 
@@ -133,10 +161,15 @@ def _last_wins(words: list[str]) -> list[str]:
     return list(settings.values())
 
 
-def _name_and_value(word: str) -> tuple[str, str]:
+def _split(word: str) -> tuple[str, str]:
     if word[:2] in ("-D", "-U", "-I") or re.fullmatch(r"-O\d+", word):
         return word[1], word[2:].strip()
     name, value = [*re.split(r"[=\s]+", word.lstrip("-"), maxsplit=1), ""][:2]
-    if word.startswith("-") and name in _REFUSED:
-        raise CompileError(f"The option {word} cannot be used: {_REFUSED[name]}.")
     return (name, value) if word.startswith("-") else ("", "")
+
+
+def _name_and_value(word: str) -> tuple[str, str]:
+    name, value = _split(word)
+    if name in _REFUSED:
+        raise CompileError(f"The option {word} cannot be used: {_REFUSED[name]}.")
+    return name, value

@@ -199,7 +199,7 @@ def test_a_struct_arrives_by_value(backend):
             "80000 bytes(.|\n)*shared=",
         ),
         ("\n#include <missing.h>", 2, "-I"),
-        (SAXPY_CUDA + "int main() {}", 5, "launch the kernel from Python"),
+        (SAXPY_CUDA + "int helper() { return 1; }", 5, "launch the kernel from Python"),
         ('__global__ void k() {\n\n asm("frob.u32 1;");\n}', 3, "frob"),
         ("\n__device__ int f();\n__global__ void k(int* x) { *x = f(); }", 2, "'f'(.|\n)*--link"),
         ("__global__ void k() {\n printf(\u201chi\u201d); }", 2, "curly quotes"),

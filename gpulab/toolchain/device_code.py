@@ -1,0 +1,152 @@
+"""Takes the host code out of a whole program, so that NVRTC can compile its kernels. Every line stays where it was.
+
+What is kept is the kernels, the device variables, and whatever they mention, directly or not.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpulab.text import blank_comments
+from gpulab.toolchain.includes import Includes
+from gpulab.toolchain.standard_headers import standard_headers
+from gpulab.toolchain.statements import DIRECTIVE, Statement, bare, blank, statements
+
+_LAUNCH = re.compile(r"<<\s*<(?!\s*>)|\bcudaLaunch\w*Kernel")
+_DEVICE_HEADERS = re.compile(
+    r"cooperative_groups|cuda/|cub/(?:block|warp|thread)/|(?:cuda_(?:fp\d+|bf16|pipeline\w*|awbarrier\w*)|mma|cuComplex"
+    r"|curand_kernel|math_constants|vector_types|vector_functions)\.h$"
+)
+_DEVICE_NAMESPACES = ("std", "cooperative_groups", "nvcuda", "cuda", "cub")
+_BUILT_IN = {"min", "max", "abs"}
+_CLASS = re.compile(r"(?:typedef\s+)?(?:struct|class|union)\b")
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_CALL = re.compile(r"(?<![\w.>:])([A-Za-z_]\w*)\s*\(")
+
+
+def defines_main(text: str) -> bool:
+    return "main" in text and any(
+        found.function == "main" and found.body and "__global__" not in found.head for found in statements(bare(text))
+    )
+
+
+def has_host_code(source: Includes) -> bool:
+    """Whether it has `main` or launches a kernel. Without either, a function with no `__device__` is a slip."""
+    texts = [source.text, *dict(source.headers).values()]
+    launches = any(_LAUNCH.search(text) and _LAUNCH.search(blank_comments(text, literals=True)) for text in texts)
+    return launches or defines_main(source.text)
+
+
+class _Piece(NamedTuple):
+    file: int
+    statement: Statement
+    is_root: bool
+    names: frozenset[str]
+    """A mention of any of these needs it. A host function's has a parenthesis added: only a call counts."""
+
+
+def device_code(source: Includes) -> Includes:
+    paths, texts = [path for path, _ in source.headers], [source.text, *(text for _, text in source.headers)]
+    texts = _Sifter(texts, keeps_functions=not defines_main(source.text)).sift()
+    texts = [DIRECTIVE.sub(lambda directive: _for_device(directive, paths), text) for text in texts]
+    return replace(source, text=texts[0], headers=tuple(zip(paths, texts[1:], strict=True)))
+
+
+def _for_device(directive: re.Match[str], local: list[str]) -> str:
+    name = re.match(r'\s*[<"]([^>"]*)', directive[2]) if directive[1] == "include" else None
+    if not name or name[1] in local or name[1] in standard_headers() or _DEVICE_HEADERS.match(name[1]):
+        return directive[0]
+    return directive[0][name.end() + 1 + directive.start(2) - directive.start() :].rjust(len(directive[0]))
+
+
+class _Sifter:
+    def __init__(self, texts: list[str], keeps_functions: bool) -> None:
+        self.texts, self.codes = texts, [bare(text) for text in texts]
+        self.keeps_functions = keeps_functions
+        self.macros: dict[str, str] = {}
+        for directive in DIRECTIVE.finditer(blank_comments("\n".join(texts), literals=True)):
+            if directive[1] == "define" and (name := _WORD.search(directive[2])):
+                self.macros[name[0]] = f"{self.macros.get(name[0], '')} {directive[2][name.end() :]}"
+        self.namespaces = {*_DEVICE_NAMESPACES, *re.findall(r"\bnamespace\s+(\w+)[\s\w:]*\{", "\n".join(self.codes))}
+
+    def words(self, code: str) -> set[str]:
+        """What the code mentions and calls, through macros too."""
+        found: set[str] = set()
+        pending = [code]
+        while pending:
+            text = pending.pop()
+            new = {*_WORD.findall(text), *(f"{name}(" for name in _CALL.findall(text))} - found
+            found |= new
+            pending += (self.macros[word] for word in new if word in self.macros)
+        return found
+
+    def runs_on_device(self, statement: Statement) -> bool:
+        return bool(self.words(statement.head) & {"__device__", "__global__", "constexpr", "default", "delete"})
+
+    def piece(self, file: int, statement: Statement) -> _Piece:
+        head, words, function = statement.head, self.words(statement.head), statement.function
+        code = self.codes[file][statement.start : statement.end]
+        is_root, names = False, list[str]()
+        if used := re.match(r"using\s+namespace\s+(\w+)(\s*::\s*chrono)?", head):
+            is_root = used[1] in self.namespaces and not used[2]
+        elif "__global__" in words or (
+            not function and words & {"__device__", "__constant__", "__managed__", "__shared__"}
+        ):
+            is_root = True
+        elif function and self.runs_on_device(statement):
+            is_root, names = self.keeps_functions or function == "operator" or function in self.macros, [function]
+        elif function and not re.match(r"(?:static\s+)?const\b[^*&(]*\(\s*\d", head):
+            names = [f"{function}("] * (function not in _BUILT_IN)
+        elif re.match(r"(?:typedef\s+)?enum\b", head):
+            names = _WORD.findall(code)
+        elif _CLASS.match(head) and (statement.body or not head.startswith("typedef")):
+            after = self.codes[file][statement.body[1] : statement.end] if statement.body else ""
+            names = _WORD.findall(re.split(r"(?<!:):(?!:)", _CLASS.sub("", head, 1))[0] + after)
+        elif head.startswith(("typedef", "using", "namespace")):
+            names = re.findall(r"(\w+)\s*(?:[=\[,]|\)\s*\(|$)", head)
+        elif words & {"const", "constexpr"} and not re.search(
+            r"\*|\bdim3\b|\bstd::(?!\w+_t\b)", head.partition("=")[0]
+        ):
+            names = re.findall(r"(\w+)\s*(?:[=\[(]|$)", head)
+        return _Piece(file, statement, is_root, frozenset(names))
+
+    def host_members(self, file: int, statement: Statement) -> Iterable[Statement]:
+        if statement.body and _CLASS.match(statement.head) and not statement.function:
+            for member in statements(self.codes[file], *statement.body):
+                if member.function and not self.runs_on_device(member) and member.function not in self.macros:
+                    yield member
+                else:
+                    yield from self.host_members(file, member)
+
+    def sift(self) -> list[str]:
+        pieces = [self.piece(file, found) for file, code in enumerate(self.codes) for found in statements(code)]
+        # Where a host function has a device function's name, the call is to the second.
+        shadowed = {f"{name}(" for piece in pieces if self.runs_on_device(piece.statement) for name in piece.names}
+        mentioned: set[str] = set()
+        dropped: list[tuple[int, Statement]] = []
+        while needed := [piece for piece in pieces if piece.is_root or piece.names & mentioned]:
+            for file, statement, *_ in needed:
+                code = self.codes[file]
+                for member in self.host_members(file, statement):
+                    dropped.append((file, member))
+                    code = code[: member.start] + blank(code[member.start : member.end]) + code[member.end :]
+                mentioned |= self.words(code[statement.start : statement.end]) - shadowed
+            taken = set(needed)
+            pieces = [piece for piece in pieces if piece not in taken]
+        texts = list(self.texts)
+        for file, (start, end, *_) in [*dropped, *(piece[:2] for piece in pieces)]:
+            texts[file] = texts[file][:start] + _only_directives(texts[file][start:end]) + texts[file][end:]
+        return texts
+
+
+def _only_directives(text: str) -> str:
+    """A function's body can define macros, and open or close an `#if`."""
+    kept, end = [], 0
+    for directive in DIRECTIVE.finditer(code := blank_comments(text)):
+        if directive[1] != "pragma":
+            kept += [blank(code[end : directive.start()]), directive[0]]
+            end = directive.end()
+    return "".join([*kept, blank(code[end:])])
