@@ -56,6 +56,8 @@ def device_code(source: Includes) -> Includes:
 
 
 def _for_device(directive: re.Match[str], local: list[str]) -> str:
+    if directive[1] == "error":  # As for an unknown operating system: NVRTC names none.
+        return blank(directive[0])
     name = re.match(r'\s*[<"]([^>"]*)', directive[2]) if directive[1] == "include" else None
     if not name or name[1] in local or name[1] in standard_headers() or _DEVICE_HEADERS.match(name[1]):
         return directive[0]
