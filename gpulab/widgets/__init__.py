@@ -1,0 +1,1 @@
+"""Live views, built from the widgets that ipywidgets 7.7 and 8 both have. Only this package imports ipywidgets."""
