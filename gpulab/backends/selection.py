@@ -11,8 +11,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gpulab.backends.arrays import ArrayView
+from gpulab.backends.gpu import library
 from gpulab.backends.gpu.probe import probe
 from gpulab.backends.protocol import Backend
+from gpulab.backends.specification import Specification
 from gpulab.errors import BackendError
 
 if TYPE_CHECKING:
@@ -106,6 +108,16 @@ def available() -> Backend | None:
         return current()
     except BackendError:
         return None
+
+
+def specification(backend: Backend) -> Specification:
+    """The limits and peak rates of a back end's device."""
+    for ordinal, device in list(_devices.items()):
+        if device is backend:
+            return library.specification(ordinal)
+    from gpulab.backends.sim.specification import SIMULATED
+
+    return SIMULATED
 
 
 def holding(array: ArrayView) -> Backend:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gpulab.multiprocessor import registers_for, warps_with
 from gpulab.passes.guard import MARK, Pointers, guard_kernels
 from gpulab.ptx.guarded import Guarded
 from gpulab.ptx.header import read_header
@@ -21,8 +22,7 @@ from gpulab.toolchain.assembler import Assembled, Assembler
 from gpulab.toolchain.cubin import read_cubin
 
 UNGUARDED = "Its memory accesses are not checked on a GPU, and Stop cannot end it"
-_REGISTERS_PER_QUARTER = 16384  # An SM has four schedulers, each with its own registers.
-_WARPS_OF_LARGEST_BLOCK, _MOST_WARPS = 8, 16  # For each quarter.
+_WARPS_OF_LARGEST_BLOCK, _MOST_WARPS = 32, 64
 _LOG_ENTRY = re.compile(r"^(?=ptxas |info\s*: )", re.MULTILINE)
 
 
@@ -96,9 +96,8 @@ def _register_limits(cubin: bytes, kernels: Mapping[str, Guarded]) -> dict[str, 
     """For the copies that have so many registers that they could not run where the user's kernel can."""
     built, limits = read_cubin(cubin).kernels, {}
     for symbol, guarded in kernels.items():
-        fit = _REGISTERS_PER_QUARTER // (-(-(built[symbol].registers or 1) // 8) * 8 * 32)
-        warps = min(fit, _MOST_WARPS if guarded.waits else _WARPS_OF_LARGEST_BLOCK)
-        limit = _REGISTERS_PER_QUARTER // (warps * 32) // 8 * 8
+        fit = warps_with(built[symbol].registers or 1)
+        limit = registers_for(min(fit, _MOST_WARPS if guarded.waits else _WARPS_OF_LARGEST_BLOCK))
         bounded = built[symbol].max_block or built[symbol].required_block
         if (built[guarded.symbol].registers or 0) > limit and (guarded.waits or not bounded):
             limits[guarded.symbol] = limit

@@ -7,6 +7,7 @@ import functools
 import numpy as np
 
 from gpulab.errors import BackendError, LaunchError
+from gpulab.multiprocessor import ARCHITECTURES, Demand
 from gpulab.sim import job as device
 from gpulab.sim.batch import Batch
 from gpulab.sim.image import Program
@@ -20,8 +21,6 @@ _CONTENDING_THREADS = 1024
 _RECURSING_THREADS = 4096
 _BYTES = 128 << 20
 _LOCAL_PER_THREAD = 512 << 10
-_REGISTERS_PER_QUARTER = 16384
-_RESERVED_SHARED = 1024  # What the driver takes from each block's shared memory.
 _SHADOWED = 8  # Bytes for each byte of shared memory, with the race detector's records.
 
 
@@ -62,19 +61,7 @@ def run(program: Program, job: Job) -> None:
 
 def resident_blocks(threads: int, shared: int, registers: int | None = None) -> int:
     """How many blocks one multiprocessor of the simulated device holds at once."""
-    warps = _units(threads, 32)
-    limits = [
-        device.BLOCKS_PER_MULTIPROCESSOR,
-        device.THREADS_PER_MULTIPROCESSOR // 32 // warps,
-        device.SHARED_PER_MULTIPROCESSOR // (_units(shared + _RESERVED_SHARED, 128) * 128),
-    ]
-    if registers:
-        limits.append(_REGISTERS_PER_QUARTER // (_units(registers, 8) * 256) * 4 // warps)
-    return min(limits)
-
-
-def _units(amount: int, unit: int) -> int:
-    return -(-amount // unit)
+    return ARCHITECTURES["sm_90"].resident_blocks(Demand(threads, registers or 0, shared))
 
 
 def _blocks_per_batch(launch: Launch) -> int:

@@ -1,0 +1,24 @@
+"""Sizes, rates and counts as people write them."""
+
+from __future__ import annotations
+
+
+def size(count: float) -> str:
+    """Bytes in binary units: `48 KiB`, `1.5 MiB`, `79.6 GiB`."""
+    return _scaled(count, 1024, ("B", "KiB", "MiB", "GiB", "TiB", "PiB"))
+
+
+def rate(value: float, unit: str) -> str:
+    """In decimal units: `3.35 TB/s`, `1.98 GHz`."""
+    return _scaled(value, 1000, tuple(f"{prefix}{unit}" for prefix in ("", "k", "M", "G", "T", "P")))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _scaled(value: float, base: int, units: tuple[str, ...]) -> str:
+    power = 0
+    while abs(value) >= base - 0.5 and power < len(units) - 1:
+        value, power = value / base, power + 1
+    return f"{value:.0f} {units[power]}" if abs(value) >= 100 else f"{value:.3g} {units[power]}"
