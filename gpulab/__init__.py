@@ -35,6 +35,7 @@ from gpulab.errors import (
 if TYPE_CHECKING:
     from gpulab.runtime.compiling import compile_cuda, compile_ptx, load, use
     from gpulab.runtime.registry import modules
+    from gpulab.runtime.timing import compare, time
     from gpulab.runtime.transfer import to_device, to_host
 
 __version__ = "0.1.0"
@@ -46,10 +47,12 @@ __all__ = [
     "LaunchError",
     "RaceWarning",
     "UnsupportedError",
+    "compare",
     "compile_cuda",
     "compile_ptx",
     "load",
     "modules",
+    "time",
     "to_device",
     "to_host",
     "use",
@@ -58,6 +61,7 @@ __all__ = [
 # Imported on first use, so that a program pays only for the parts that it calls.
 _HOMES = {
     **dict.fromkeys(("compile_cuda", "compile_ptx", "load", "use"), "gpulab.runtime.compiling"),
+    **dict.fromkeys(("compare", "time"), "gpulab.runtime.timing"),
     **dict.fromkeys(("to_device", "to_host"), "gpulab.runtime.transfer"),
     "modules": "gpulab.runtime.registry",
 }

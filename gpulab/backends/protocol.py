@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -113,6 +113,25 @@ class Queue(Protocol):
     def wait(self, everything: bool = False) -> None:
         """Wait for this queue, or for every stream."""
 
+    def pointees(self, data: NDArray[np.uint8]) -> Iterable[tuple[int, int]]:
+        """The start and the size of the device's allocations that some data may point into."""
+
+
+class Stopwatch(Protocol):
+    """Times one callable, again and again."""
+
+    includes_host: bool
+    """The callable waits for the device, so the host's time between its parts cannot be left out."""
+
+    def cover(self, queue: Any, prints: bool) -> None:
+        """The callable launches on this queue's stream too. What it `prints` there is dropped."""
+
+    def measure(self, work: Callable[[], object]) -> float:
+        """The seconds that the device took for what `work` gave it, or NaN if this try has failed.
+
+        The first call is only good as a warm-up.
+        """
+
 
 class Backend(Protocol):
     name: str
@@ -124,6 +143,8 @@ class Backend(Protocol):
     """It cannot run machine code."""
     needs_guards: bool
     """It does not check a kernel's accesses itself."""
+    is_simulated: bool
+    """Its time says nothing about a GPU's."""
 
     def make_current(self) -> None:
         """Have the array libraries allocate here."""
@@ -139,6 +160,9 @@ class Backend(Protocol):
 
     def queue(self, stream: object = None, arrays: Sequence[ArrayView] = ()) -> AbstractContextManager[Queue]:
         """A queue that runs after whatever is still writing `arrays`."""
+
+    def stopwatch(self, cold: bool) -> Stopwatch:
+        """With `cold`, each measurement starts with none of its data in the cache."""
 
     def wrap(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> Any:
         """A device array over memory that `owner` keeps alive."""

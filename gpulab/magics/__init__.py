@@ -8,6 +8,7 @@ from IPython.display import display
 
 from gpulab.backends import selection
 from gpulab.display.report import Note, Report
+from gpulab.magics import insight
 from gpulab.magics.kernels import GpuLabMagics
 
 
@@ -16,5 +17,6 @@ def register(shell: Any) -> None:
         shell.events.unregister("pre_run_cell", before.remember_cell)
     magics = GpuLabMagics(shell)
     shell.register_magics(magics)
+    insight.register(shell)
     shell.events.register("pre_run_cell", magics.remember_cell)
     selection.announce = lambda notice: display(Report("No GPU", parts=[Note(notice)]))

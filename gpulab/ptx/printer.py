@@ -39,7 +39,7 @@ def print_tree(tree: Tree) -> Printed:
             body = [" ".join(row) for row in item.rows]
             rows += [(text, item.line) for text in (f".section {item.name}", "{", *body, "}")]
         else:
-            rows.append((_statement(item), item.line))
+            rows.append((print_statement(item), item.line))
     return Printed("".join(f"{text}\n" for text, _ in rows), tuple(line for _, line in rows))
 
 
@@ -63,7 +63,7 @@ def _function(function: Function) -> Iterator[tuple[str, int]]:
         for level in range(open_scopes, depth, -1):
             yield f"{_indent(level)}}}", line
         open_scopes, line = depth + isinstance(statement, Scope), statement.line
-        text = "{" if isinstance(statement, Scope) else _statement(statement)
+        text = "{" if isinstance(statement, Scope) else print_statement(statement)
         yield _indent(depth + (not isinstance(statement, Label))) + text, line
     for level in range(open_scopes, -1, -1):
         yield f"{_indent(level)}}}", line
@@ -73,11 +73,11 @@ def _indent(level: int) -> str:
     return "    " * min(level, 8)
 
 
-def _statement(statement: Instruction | Label | Directive | Variable) -> str:
+def print_statement(statement: Instruction | Label | Directive | Variable) -> str:
     if isinstance(statement, Instruction):
         guard = f"@{'!' * statement.negated}{statement.guard} " if statement.guard else ""
         word = ".".join((statement.opcode, *statement.modifiers))
-        return f"{guard}{word} {_operands(statement.operands)}".rstrip() + ";"
+        return f"{guard}{word} {print_operands(statement.operands)}".rstrip() + ";"
     if isinstance(statement, Label):
         return f"{statement.name}:"
     if isinstance(statement, Variable):
@@ -94,11 +94,11 @@ def _variable(variable: Variable) -> str:
     text = f"{' '.join(words)} {variable.name}"
     if variable.count is not None:
         text += f"<{variable.count}>"
-    text += "".join("[]" if length is None else f"[{_operands([length])}]" for length in variable.dimensions)
-    return text if variable.initializer is None else f"{text} = {_operands([variable.initializer])}"
+    text += "".join("[]" if length is None else f"[{print_operands([length])}]" for length in variable.dimensions)
+    return text if variable.initializer is None else f"{text} = {print_operands([variable.initializer])}"
 
 
-def _operands(operands: Iterable[Operand]) -> str:
+def print_operands(operands: Iterable[Operand]) -> str:
     pieces = []
     pending = _separated(operands, ", ")
     while pending:

@@ -17,6 +17,7 @@ from gpulab.runtime.shape import check_shape, dimensions, make_shape
 from gpulab.runtime.signature import show_signature
 
 if TYPE_CHECKING:
+    from gpulab.runtime.inspection import Inspection
     from gpulab.runtime.module import Module
 
 Dimensions: TypeAlias = int | Sequence[int]
@@ -147,6 +148,12 @@ class Kernel(Reported):
             if stream is None:
                 self._keep((self._name, shape), plan)
         return make_launch(self, plan, stream)
+
+    def inspect(self) -> Inspection:
+        """The source, the PTX and the machine code side by side, with what the kernel uses. It needs no GPU."""
+        from gpulab.runtime.inspection import inspect
+
+        return inspect(self)
 
     def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         del arguments, keywords

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +12,16 @@ from gpulab.errors import GpuLabError, LaunchError, RaceWarning
 from gpulab.runtime import rehearsal, staging
 from gpulab.runtime.arguments import check_arguments
 from gpulab.runtime.contents import Found
+from gpulab.runtime.diversion import Loaded, diversions
 from gpulab.runtime.findings import Findings
 from gpulab.runtime.plan import Plan, decline
 from gpulab.runtime.shape import check_shape
 
 if TYPE_CHECKING:
     from gpulab.runtime.kernel import Kernel
+    from gpulab.runtime.profile.result import Profile
+    from gpulab.runtime.timing.result import Timing
+    from gpulab.runtime.trace.result import Trace
 
 _ORDERED_AFTERWARDS = ("cupy", "torch")
 """Libraries whose later work can be made to wait for a launch. For the rest, the launch itself waits."""
@@ -65,6 +70,48 @@ class Launch(functools.partial[None]):
         """
         try:
             return self._launcher.sanitize(arguments)
+        except _SHORTENED as error:
+            del arguments
+            raise _without_frames(error) from None
+
+    def time(
+        self, *arguments: Any, bytes: float | None = None, flops: float | None = None, cold: bool = True
+    ) -> Timing:
+        """The kernel's time on the device, without guards, launch overhead or copies of host arrays.
+
+        `bytes` and `flops` say how much one launch moves and computes, for rates and a roofline. `cold=False` leaves
+        the L2 cache as it is between samples. The arguments and the module's variables are left as they were.
+        """
+        from gpulab.runtime.timing import time_launch
+
+        try:
+            return time_launch(self._launcher, arguments, bytes, flops, cold)
+        except _SHORTENED as error:
+            del arguments
+            raise _without_frames(error) from None
+
+    def profile(self, *arguments: Any) -> Profile:
+        """Count, for each line, its instructions, active lanes, sectors and bank conflicts.
+
+        It needs no permissions, and works on the simulator. The arguments and the variables are left as they were.
+        """
+        from gpulab.runtime.profile.counting import profile
+
+        try:
+            return profile(self._launcher, arguments)
+        except _SHORTENED as error:
+            del arguments
+            raise _without_frames(error) from None
+
+    def trace(self, *arguments: Any, block: int | Sequence[int] = 0, limit: int = 10_000) -> Trace:
+        """Record the first `limit` steps of one block on the simulator. In a notebook, the result is a stepper.
+
+        `block` is its index, or its number in the grid. The arguments and the variables are left as they were.
+        """
+        from gpulab.runtime.trace import trace
+
+        try:
+            return trace(self._launcher, arguments, block, limit)
         except _SHORTENED as error:
             del arguments
             raise _without_frames(error) from None
@@ -140,12 +187,14 @@ class Launcher:
         kernel, arguments = self.choose(values)
         return rehearsal.sanitize(self.kernel._contents, kernel, self.plan.shape, arguments)
 
-    def run(self, values: Sequence[Any], check: bool) -> None:
+    def load(self, values: Sequence[Any]) -> Loaded | None:
+        """Check everything, and load the kernel. None if there are no threads to run, as after `forall(0)`."""
         contents, plan, shape = self.kernel._contents, self.plan, self.plan.shape
         contents.refuse_if_unloaded()
-        (built, entry), arguments = self.choose(values)
-        if 0 in shape.grid:  # forall(0)
-            return
+        found, arguments = self.choose(values)
+        if 0 in shape.grid:
+            return None
+        built, entry = found
         ready = plan.ready
         if not ready or ready[1] != entry.symbol:
             check_shape(shape, entry)
@@ -155,6 +204,14 @@ class Launcher:
             ready = image, entry.symbol, image.function(entry.symbol, entry.name)
             ready[2].check(shape)
             plan.ready = ready
+        return Loaded(found, residence, ready[2], shape, self.stream, arguments)
+
+    def run(self, values: Sequence[Any], check: bool) -> None:
+        if not (loaded := self.load(values)):
+            return
+        if diversions and (divert := diversions.get(threading.get_ident())):
+            return divert(loaded)
+        (built, entry), residence, function, shape, _, arguments = loaded
         arrays = [argument.array for argument in arguments if argument.array]
         in_place = not any(array.on_host or array.library not in _ORDERED_AFTERWARDS for array in arrays)
         wait = check or not in_place
@@ -167,7 +224,7 @@ class Launcher:
             for copy in stale:
                 queue.copy(*copy)
             call = staging.make_call(entry.parameters, arguments, addresses, check)
-            queue.launch(ready[2], shape, call, wait)
+            queue.launch(function, shape, call, wait)
             if addresses:
                 staging.copy_back(queue, entry.name, entry.parameters, arguments, addresses)
         for argument in arguments:
@@ -175,10 +232,10 @@ class Launcher:
                 argument.array.mark_written()
         # Between overloads the choice can hang on a scalar's value, which the fast path does not look at.
         if in_place and not stale and len(self.kernel._candidates()) == 1:
-            with contents.lock:
-                if plan.ready is ready:
-                    repeat = ready[2].repeater(shape, self.stream, arguments, call) or decline
-                    setattr(plan, "repeat_checked" if check else "repeat", repeat)
+            with self.kernel._contents.lock:
+                if (ready := self.plan.ready) and ready[2] is function and not diversions:
+                    repeat = function.repeater(shape, self.stream, arguments, call) or decline
+                    setattr(self.plan, "repeat_checked" if check else "repeat", repeat)
 
 
 def _without_frames(error: BaseException) -> BaseException:

@@ -2,52 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpulab.backends import selection
 from gpulab.backends.arrays import ArrayView
-from gpulab.backends.protocol import Argument, Backend, Queue, Shape
-from gpulab.errors import LaunchError, UnsupportedError
+from gpulab.backends.protocol import Argument, Backend, Call, Queue, Shape
+from gpulab.errors import KernelFault, LaunchError, UnsupportedError
 from gpulab.runtime import staging
 from gpulab.runtime.build import Build
 from gpulab.runtime.contents import Contents, Found
 from gpulab.runtime.findings import Findings
 from gpulab.runtime.residence import Residence
 from gpulab.runtime.shape import check_shape
+from gpulab.sim.job import Finding, Watch
+
+if TYPE_CHECKING:
+    from gpulab.backends.sim.device import SimulatedQueue
+    from gpulab.backends.sim.image import Runner
 
 _ALIGNMENT = 256  # What a GPU's allocator guarantees.
 
 
 def sanitize(contents: Contents, kernel: Found, shape: Shape, arguments: Sequence[Argument]) -> Findings:
-    (built, entry), simulator = kernel, selection.simulator()
+    name, simulator = kernel.entry.name, selection.simulator()
     contents.refuse_if_unloaded()
     if 0 in shape.grid:  # forall(0)
-        return Findings([], entry.name, simulator.name)
+        return Findings([], name, simulator.name)
+    with staged("sanitize", contents, kernel, shape, arguments) as stage:
+        findings, fault = stage.run(Watch.EVERYTHING)
+    if fault:
+        assert fault.kind
+        threads, blocks = ((fault.thread,), (fault.block,)) if fault.thread and fault.block else ((), ())
+        findings.append(Finding(fault.kind, (fault.line,) if fault.line else (), str(fault), threads, blocks))
+        stage.notes.append("A fault ends the run, so sanitize again once it is fixed.")
+    return Findings(findings, name, simulator.name, stage.notes)
+
+
+class Stage(NamedTuple):
+    """A launch that is ready on the simulator. It can run any number of times, each from the same memory."""
+
+    purpose: str
+    queue: SimulatedQueue
+    function: Any
+    shape: Shape
+    call: Call
+    notes: list[str]
+
+    def run(self, watch: Watch, *runner: Runner) -> tuple[list[Finding], KernelFault | None]:
+        findings, fault, stray = self.queue.rehearse(self.function, self.shape, self.call, watch, *runner)
+        if fault and stray and selection.is_on_gpu(stray):
+            raise UnsupportedError(
+                f"{self.function.name} uses the GPU address {stray:#x}{f', at line {fault.line}' * bool(fault.line)}. "
+                f"{self.purpose} copies the arrays among the arguments to the simulator, and cannot follow a GPU "
+                "address that is held in an integer, an array, a struct or a variable. This is not a bug in the "
+                'kernel. Pass the array itself, or call gpulab.use("sim") and make the arrays with gpulab.to_device.',
+                fault.line,
+            )
+        return findings, fault
+
+
+@contextlib.contextmanager
+def staged(
+    purpose: str, contents: Contents, kernel: Found, shape: Shape, arguments: Sequence[Argument]
+) -> Iterator[Stage]:
+    (built, entry), simulator = kernel, selection.simulator()
     check_shape(shape, entry)
     residence, notes = _stand_in(contents, built, simulator)
     function = residence.images[built].function(entry.symbol, entry.name)
     function.check(shape)
     with simulator.queue() as queue:
-        addresses = staging.copy_in(queue, entry.parameters, arguments) | _copy_over(simulator, queue, arguments)
+        addresses = staging.copy_in(queue, entry.parameters, arguments)
+        addresses |= _copy_over(purpose, simulator, queue, arguments)
         for copy in residence.stale_copies(built):
             queue.copy(*copy)
         call = staging.make_call(entry.parameters, arguments, addresses, checked=True)
-        findings, fault, stray = queue.rehearse(function, shape, call)
-    if fault and stray and selection.is_on_gpu(stray):
-        line = next(iter(fault.lines), None)
-        raise UnsupportedError(
-            f"{entry.name} uses the GPU address {stray:#x}{f', at line {line}' if line else ''}. "
-            "sanitize copies the arrays among the arguments to the simulator, and cannot follow a GPU address that is "
-            "held in an integer, an array, a struct or a variable. This is not a bug in the kernel. "
-            'Pass the array itself, or call gpulab.use("sim") and make the arrays with gpulab.to_device.',
-            line,
-        )
-    if fault:
-        findings.append(fault)
-        notes.append("A fault ends the run, so sanitize again once it is fixed.")
-    return Findings(findings, entry.name, simulator.name, notes)
+        yield Stage(purpose, queue, function, shape, call, notes)
 
 
 def _stand_in(contents: Contents, built: Build, simulator: Backend) -> tuple[Residence, list[str]]:
@@ -67,7 +100,7 @@ def _stand_in(contents: Contents, built: Build, simulator: Backend) -> tuple[Res
     return residence, [f"{name} points to code or text on the GPU, so it had its initial value." for name in skipped]
 
 
-def _copy_over(simulator: Backend, queue: Queue, arguments: Sequence[Argument]) -> dict[int, int]:
+def _copy_over(purpose: str, simulator: Backend, queue: Queue, arguments: Sequence[Argument]) -> dict[int, int]:
     """Copy the arrays that are on other devices. They keep their overlaps and their alignment."""
     held: dict[Backend, list[tuple[int, ArrayView]]] = {}
     for position, argument in enumerate(arguments):
@@ -78,7 +111,7 @@ def _copy_over(simulator: Backend, queue: Queue, arguments: Sequence[Argument]) 
     for backend, arrays in held.items():
         with backend.queue(None, [array for _, array in arrays]) as source:
             if source.capturing:
-                raise LaunchError("sanitize copies its arrays, which a graph capture forbids. End the capture first.")
+                raise LaunchError(f"{purpose} copies its arrays, which a graph capture forbids. End the capture first.")
             source.wait(everything=True)
             for start, end, members in staging.join_overlapping(arrays):
                 data = np.empty(end - start, np.uint8)

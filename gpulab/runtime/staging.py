@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,15 +14,23 @@ from gpulab.runtime.signature import Parameter
 from gpulab.sim.job import Bounds
 
 
-def copy_in(queue: Queue, parameters: Sequence[Parameter], arguments: Sequence[Argument]) -> dict[int, int]:
-    """Return each host array's device address, by position. Views that overlap here overlap there too."""
+def copy_in(
+    queue: Queue,
+    parameters: Sequence[Parameter],
+    arguments: Sequence[Argument],
+    allocate: Callable[[int], int] | None = None,
+) -> dict[int, int]:
+    """Return each host array's device address, by position. Views that overlap here overlap there too.
+
+    The memory is the queue's, unless `allocate` gives some that lasts longer.
+    """
     hosted = [(i, argument.array) for i, argument in enumerate(arguments) if argument.array and argument.array.on_host]
     addresses = {}
     for start, end, members in join_overlapping(hosted):
         # Place the span so that its most demanding member is aligned.
         position, strictest = max(members, key=lambda member: arguments[member[0]].alignment)
         padding = (start - strictest.address) % arguments[position].alignment
-        base = queue.allocate(end - start + padding) + padding
+        base = (allocate or queue.allocate)(end - start + padding) + padding
         queue.upload(base, host_bytes(start, end - start))
         for position, array in members:
             addresses[position] = base + array.address - start

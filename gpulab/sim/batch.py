@@ -46,7 +46,7 @@ class Batch:
         self.copies = Copies(self)
         self.barriers = Barriers(self)
         self.meetings = Meetings(self)
-        self.scheduler = Scheduler(self)
+        self.scheduler: Scheduler = (launch.job.scheduler or Scheduler)(self)
         frame = Frame(launch.program.entry)
         frame.occupants = self.size
         self.scheduler.schedule(Group(self, frame, self.ids), frame.routine.entry)

@@ -79,9 +79,17 @@ class Names:
 
     def declare(self, variable: Variable) -> None:
         if variable.count is None:
-            self.bound[variable.name] = self._make(variable)
+            self._bind(variable.name, variable)
         else:
             self.families[variable.name] = variable
+
+    def _bind(self, name: str, variable: Variable) -> None:
+        self.bound[name] = made = self._make(variable)
+        if isinstance(made, Vector):
+            for component, register in zip("xyzw", made.registers, strict=False):
+                self.routine.names[register.slot] = f"{name}.{component}", variable.type or ""
+        elif not made.is_parameter:
+            self.routine.names[made.slot] = name, variable.qualifiers[-1][1:]
 
     def _make(self, variable: Variable) -> Register | Vector:
         if ".pred" in variable.qualifiers:
@@ -110,5 +118,5 @@ class Names:
             for cut in range(len(name.rstrip("0123456789")), len(name)):
                 family, number = self.families.get(name[:cut]), name[cut:]
                 if family and int(number) < (family.count or 0) and number == str(int(number)):
-                    self.bound[name] = self._make(family)
+                    self._bind(name, family)
         return self.bound.get(name)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 Triple: TypeAlias = tuple[int, int, int]
 
@@ -77,3 +77,5 @@ class Job:
     """The parameters' names."""
     stray_address: int | None = None
     """After a fault: the address, if it lay in no allocation at all."""
+    scheduler: Callable[[Any], Any] | None = None
+    """Makes each batch's scheduler, for a run that is watched step by step."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 if TYPE_CHECKING:
+    from gpulab.ptx.tree import Instruction
     from gpulab.sim.groups import Group
     from gpulab.sim.operation import Lanes
 
@@ -48,6 +49,10 @@ class Step:
     """What it reads can steer a branch: it is one, or a store that a branch may depend on."""
     contends: bool = False
     """It is the kind of atomic that threads retry until they win."""
+    instruction: Instruction | None = None
+    guard: Reader | None = None
+    skips: bool = False
+    """It only leads the threads whose guard is false around the instruction, which is the next step."""
 
 
 def onward(_: Group, block: Block) -> Block:
@@ -77,6 +82,8 @@ class Routine:
     entry: Block = field(default_factory=Block)
     dtypes: list[np.dtype[Any]] = field(default_factory=list)
     """How each register is stored."""
+    names: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """Each register's name and declared type."""
     parameters: list[int] = field(default_factory=list)
     callees: set[str] = field(default_factory=set)
     calls_pointers: bool = False

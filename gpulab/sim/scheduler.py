@@ -36,7 +36,10 @@ class Scheduler:
     def schedule(self, group: Group, block: Block) -> None:
         if block.exits:
             self.batch.retire(group)
-            return
+        else:
+            self.enqueue(group, block)
+
+    def enqueue(self, group: Group, block: Block) -> None:
         key = (*group.frame.path, block.rank)
         if key in self.ready:
             self.ready[key][1].append(group)

@@ -53,7 +53,7 @@ class Site:
         self.instruction = instruction
         self.operands = instruction.operands
         self.spelled = Form(instruction.opcode, instruction.modifiers)
-        self.step = Step(Place(decoder.line, str(self.spelled), "volatile" in self.spelled))
+        self.step = Step(Place(decoder.line, str(self.spelled), "volatile" in self.spelled), instruction=instruction)
         self.guard_applied = False
         self._blend: Reader | None = None
 
@@ -68,7 +68,8 @@ class Site:
         assert self.instruction.guard
         self.guard_applied = True
         name = Name(self.instruction.guard)
-        return self.source(Expression(("!", name)) if self.instruction.negated else name, "pred")
+        self.step.guard = self.source(Expression(("!", name)) if self.instruction.negated else name, "pred")
+        return self.step.guard
 
     def blend(self) -> None:
         """For an instruction with no side effect: compute for all threads, and keep the results that count."""

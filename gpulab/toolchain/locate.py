@@ -68,6 +68,15 @@ def find_ptxas() -> Ptxas | None:
 
 
 @functools.cache
+def find_disassemblers() -> tuple[str, ...]:
+    """Any major version will do, and its wheel does not follow that of the others."""
+    wheels = [root for folder in sys.path for root in sorted(Path(folder, "nvidia").glob("cu*"))]
+    paths = (root / "bin" / _PTXAS.replace("ptxas", "nvdisasm") for root in (*wheels, *_system_roots()))
+    found = [str(path.resolve()) for path in paths if path.is_file()]
+    return tuple(dict.fromkeys(filter(None, [*found, shutil.which("nvdisasm")])))
+
+
+@functools.cache
 def header_folders() -> tuple[str, ...]:
     folders = [root / "include" for root in _wheel_roots()]
     wanted = ("cuda_fp16.h", "crt/mma.h", "nv/target")

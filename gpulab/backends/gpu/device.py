@@ -18,7 +18,7 @@ from gpulab.backends.gpu.image import GpuImage
 from gpulab.backends.gpu.queue import GpuQueue
 from gpulab.backends.gpu.streams import is_capturing
 from gpulab.backends.gpu.waiting import Waiter, still_busy
-from gpulab.backends.protocol import Image, Program
+from gpulab.backends.protocol import Image, Program, Stopwatch
 from gpulab.errors import BackendError, LaunchError, UnsupportedError
 from gpulab.stories import NEAR_NULL
 from gpulab.toolchain import architectures
@@ -44,6 +44,7 @@ class Device:
     name = "gpu"
     needs_ptx = False
     needs_guards = True
+    is_simulated = False
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
@@ -182,6 +183,13 @@ class Device:
                 queue.hand_back()
             finally:
                 queue.buffers.clear()
+
+    def stopwatch(self, cold: bool) -> Stopwatch:
+        from gpulab.backends.gpu.stopwatch import EventStopwatch
+
+        self._refuse_if_busy()
+        with self.active():
+            return EventStopwatch(self, cold)
 
     def wrap(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> Any:
         size = dtype.itemsize * int(np.prod(shape))

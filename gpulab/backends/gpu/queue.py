@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import cupy
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gpulab.backends.gpu.image import GpuFunction
 
 _runtime = cupy.cuda.runtime
+_LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 32, 1 << 49
+_MOST_MISSES = 1 << 16
 
 
 class GpuQueue:
@@ -108,3 +110,12 @@ class GpuQueue:
         else:
             _runtime.streamSynchronize(self.stream)
         self.followers = set()
+
+    def pointees(self, data: NDArray[np.uint8]) -> Iterator[tuple[int, int]]:
+        """From the top down, since two small integers side by side look like a low address."""
+        words = data[: data.size // 8 * 8].view(np.uint64)
+        words, misses = np.unique(words[(words >= _LOWEST_ADDRESS) & (words < _HIGHEST_ADDRESS)]), 0
+        while words.size and misses < _MOST_MISSES:
+            if found := self.device.allocation_at(int(words[-1])):
+                yield found
+            words, misses = words[: words.searchsorted(np.uint64(found[0])) if found else -1], misses + (not found)

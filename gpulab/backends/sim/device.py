@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +14,16 @@ from gpulab.backends.arrays import ArrayView
 from gpulab.backends.output import showing_time, warn_of_race
 from gpulab.backends.protocol import Call, Image, Program, Shape
 from gpulab.backends.sim import array, memory
-from gpulab.backends.sim.image import SimulatedFunction, SimulatedImage
+from gpulab.backends.sim.image import Runner, SimulatedFunction, SimulatedImage
 from gpulab.errors import KernelFault, LaunchError, UnsupportedError
 from gpulab.sim import heap
 from gpulab.sim.job import Finding, Watch
+from gpulab.sim.running import run
 
 
 class Rehearsal(NamedTuple):
     findings: list[Finding]
-    fault: Finding | None = None
+    fault: KernelFault | None = None
     stray_address: int | None = None
     """The fault's address, if it lay in none of the simulator's memory."""
 
@@ -33,6 +35,7 @@ class Simulator:
     usable = True
     needs_ptx = True
     needs_guards = False
+    is_simulated = True
 
     def make_current(self) -> None:
         """No array library allocates here."""
@@ -72,11 +75,28 @@ class Simulator:
             finally:
                 queue.buffers.clear()
 
+    def stopwatch(self, cold: bool) -> HostStopwatch:
+        return HostStopwatch()
+
     def wrap(self, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> array.DeviceArray:
         return array.over(address, shape, dtype, owner)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> array.DeviceArray:
         return array.empty(shape, dtype)
+
+
+class HostStopwatch:
+    """There is no device time here. This is how long the simulation takes."""
+
+    includes_host = False
+
+    def cover(self, queue: Any, prints: bool) -> None:
+        """There are no streams."""
+
+    def measure(self, work: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
 
 
 class SimulatedQueue:
@@ -111,28 +131,25 @@ class SimulatedQueue:
             raise
         _warn(job.findings)
 
-    def rehearse(self, function: Any, shape: Shape, call: Call) -> Rehearsal:
-        """Run, watching for everything, and then put back all the memory that the kernel could reach."""
-        job = function.prepare(shape, call, Watch.EVERYTHING)
+    def rehearse(self, function: Any, shape: Shape, call: Call, watch: Watch, runner: Runner = run) -> Rehearsal:
+        """Run, and then put back all the memory that the kernel could reach."""
+        job = function.prepare(shape, call, watch)
         passed = memory.pointees(np.frombuffer(b"".join(call.parameters), np.uint8))
         with memory.restored([*passed, *function.image.variables()]):
             try:
-                function.run(job)
+                function.run(job, runner)
             except KernelFault as fault:
-                return Rehearsal(job.findings, _as_finding(fault), job.stray_address)
+                return Rehearsal(job.findings, fault.with_traceback(None), job.stray_address)
         return Rehearsal(job.findings)
 
     def wait(self, everything: bool = False) -> None:
         """Nothing is ever pending."""
+
+    def pointees(self, data: NDArray[np.uint8]) -> list[tuple[int, int]]:
+        return [(allocation.address, allocation.size) for allocation in memory.pointees(data)]
 
 
 def _warn(findings: Sequence[Finding]) -> None:
     for finding in findings:
         if finding.kind == "race":
             warn_of_race(finding.message)
-
-
-def _as_finding(fault: KernelFault) -> Finding:
-    assert fault.kind
-    threads, blocks = ((fault.thread,), (fault.block,)) if fault.thread and fault.block else ((), ())
-    return Finding(fault.kind, (fault.line,) if fault.line else (), str(fault), threads, blocks)

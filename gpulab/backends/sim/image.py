@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import NoReturn, TypeAlias
 
 from gpulab.backends.output import show_printed
 from gpulab.backends.protocol import Argument, Call, Image, Program, Shape
@@ -14,10 +14,13 @@ from gpulab.errors import CompileError, LaunchError, UnsupportedError
 from gpulab.sim import job
 from gpulab.sim.heap import Allocation
 from gpulab.sim.image import Image as Core
+from gpulab.sim.image import Program as Decoded
 from gpulab.sim.job import Job, Watch
 from gpulab.sim.running import resident_blocks, run
 from gpulab.toolchain.cubin import read_cubin
 from gpulab.toolchain.mangling import demangle
+
+Runner: TypeAlias = Callable[[Decoded, Job], None]
 
 
 class SimulatedImage:
@@ -104,10 +107,10 @@ class SimulatedFunction:
             names=call.names,
         )
 
-    def run(self, work: Job) -> None:
+    def run(self, work: Job, runner: Runner = run) -> None:
         """What was printed is shown, however the run ends."""
         try:
-            run(self.program, work)
+            runner(self.program, work)
         finally:
             printed = "".join(work.printed).encode(errors="replace")
             show_printed(printed, len(printed), exact=False)  # The simulator stops formatting a flood.

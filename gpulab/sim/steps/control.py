@@ -35,6 +35,7 @@ def _either(condition: Reader, if_true: int) -> Leave:
 def skip(site: Site, target: Block) -> None:
     """The threads for which an instruction's guard is false branch around it."""
     site.step.targets, site.step.leave = [target], _either(site.guard(), if_true=1)
+    site.step.skips = True
 
 
 def _jump(site: Site, target: Block) -> None:

@@ -1,0 +1,85 @@
+"""Source, PTX and machine code, coloured as the notebook's editor would, with no style sheet."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpulab.display.report import Part, escape
+
+CODE = "font-family:var(--jp-code-font-family,monospace);font-size:12px;"
+MUTED = "opacity:.65;"
+BLUE, ORANGE, GREEN, RED, GREY = "#2f8be6", "#e8821e", "#2fa864", "#e05050", "#808790"
+_COLOURS = {
+    "keyword": "var(--jp-mirror-editor-keyword-color,#2fa864)",
+    "number": "#c7761a",
+    "string": "#d65a5a",
+    "comment": GREY,
+    "register": BLUE,
+    "modifier": "#9a6fdb",
+}
+_ASSEMBLY = re.compile(
+    r"""(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<string>"[^"\n]*")|(?P<modifier>\.[A-Za-z_0-9][\w:]*)
+    |(?P<register>%[\w$]+(?:\.[xyzw]\b)?|\b(?:U?[RP](?:\d+|Z|T)|SR_\w+)\b)|(?P<number>\b\d(?:\w|\.\d)*)
+    |(?P<word>[A-Za-z_$][\w$]*:?)|(?P<other>\s+|.)""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def _assembly_tokens(text: str) -> Iterator[tuple[str, str]]:
+    """An opcode is the first word of a statement. Pygments has no lexer for SASS."""
+    starting, guarded = True, False
+    for token in _ASSEMBLY.finditer(text):
+        kind, value = token.lastgroup or "", token[0]
+        if kind in ("word", "register") and guarded:
+            guarded = False
+        elif kind == "word" and starting and not value.endswith(":"):
+            kind, starting = "keyword", False
+        elif kind == "modifier":
+            starting = False
+        starting |= value in ";{" or "\n" in value
+        guarded |= value == "@"
+        yield kind, value
+
+
+@functools.cache
+def _cuda_lexer() -> Any:
+    from pygments.lexers.c_like import CudaLexer  # type: ignore[import-untyped, unused-ignore]
+
+    return CudaLexer(stripnl=False, ensurenl=False)
+
+
+def _cuda_tokens(text: str) -> Iterator[tuple[str, str]]:
+    kinds = {"Comment.Preproc": "modifier", "Name.Builtin": "register", "Keyword": "keyword"}
+    kinds |= {"Comment": "comment", "Literal.Number": "number", "Literal.String": "string"}
+    for token, value in _cuda_lexer().get_tokens(text):
+        yield next((kind for prefix, kind in kinds.items() if str(token).startswith(f"Token.{prefix}")), ""), value
+
+
+def highlight(lines: Sequence[str], language: str) -> list[str]:
+    """The HTML of each line. `language` is `cuda`, `ptx` or `sass`."""
+    rows, text = [""], "\n".join(lines)
+    for kind, value in _cuda_tokens(text) if language == "cuda" else _assembly_tokens(text):
+        for index, piece in enumerate(value.split("\n")):
+            rows += [""] * bool(index)
+            colour = _COLOURS.get(kind) if piece else None
+            rows[-1] += f'<span style="color:{colour}">{escape(piece)}</span>' if colour else escape(piece)
+    return rows[: len(lines)]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Parts that a click opens. Plain text has them all."""
+
+    summary: str
+    parts: Sequence[Part]
+
+    def text(self) -> str:
+        return "\n".join(part.text() for part in self.parts)
+
+    def html(self) -> str:
+        inner = "".join(part.html() for part in self.parts)
+        return f'<details><summary style="cursor:pointer;{MUTED}">{escape(self.summary)}</summary>{inner}</details>'

@@ -1,0 +1,86 @@
+"""`%cuda_time` and `%%cuda_time`, and the stepper as the live view of a trace."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.display import display
+
+from gpulab.errors import LaunchError
+from gpulab.magics.line import LineParser
+from gpulab.toolchain.options import split_words
+
+_TIME = LineParser("%cuda_time", LaunchError)
+_TIME.add_argument("--bytes", metavar="EXPR", help="the bytes that one run moves, as Python")
+_TIME.add_argument("--flops", metavar="EXPR", help="the floating-point operations of one run, as Python")
+_TIME.add_argument("--warm", action="store_true", help="leave the L2 cache as it is between samples")
+_LONGEST_TITLE = 60
+
+
+def _split(line: str) -> tuple[str, str]:
+    """The flags, and the Python after them, which must not be read as words."""
+    end, words = 0, split_words(line)
+    while line[end:].lstrip().startswith("--"):
+        word, end = next(words)
+        if word in _TIME.takes_value:
+            end = next(words, ("", end))[1]
+    return line[:end], line[end:].strip()
+
+
+def _evaluate(flag: str, code: str | None, names: dict[str, Any]) -> Any:
+    try:
+        return eval(code, names) if code else None
+    except Exception as error:
+        raise LaunchError(
+            f"--{flag} {code}: {type(error).__name__}: {error}. If it has spaces, put it in parentheses."
+        ) from None
+
+
+@magics_class
+class TimeMagics(Magics):  # type: ignore[misc]
+    @line_cell_magic  # type: ignore[untyped-decorator]
+    @no_var_expand  # type: ignore[untyped-decorator]
+    @needs_local_scope  # type: ignore[untyped-decorator]
+    def cuda_time(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
+        """Measure the device time of a statement or a cell, as %timeit measures the host's.
+
+        It sees gpulab's launches, and CuPy's and PyTorch's work. What the launches write is put back, and names that
+        the code assigns are not kept. The result is a Timing, as from gpulab.time. For example:
+
+            %cuda_time --bytes 3*x.nbytes saxpy.forall(n)(2.0, x, y, n)
+        """
+        from gpulab.runtime.timing import time_named
+
+        options, statement = _split(line)
+        flags = _TIME.read(options)
+        if cell is not None and statement and not statement.startswith("#"):
+            raise LaunchError(f"%%cuda_time takes only flags on its line. Move {statement} to the cell, or before it.")
+        source = self.shell.transform_cell(statement if cell is None else cell)
+        if not source.strip():
+            raise LaunchError("There is nothing to time. For example: %cuda_time saxpy[4, 256](2.0, x, y, n)")
+        padded = "\n" * (cell is not None) + source
+        code = compile(padded, self.shell.compile.cache(padded), "exec")
+        names = {**self.shell.user_ns, **(local_ns or {})}
+        amounts = _evaluate("bytes", flags.bytes, names), _evaluate("flops", flags.flops, names)
+        title = statement if cell is None and len(statement) <= _LONGEST_TITLE else "Device time"
+        return time_named(title, lambda: exec(code, dict(names)), *amounts, not flags.warm)
+
+    cuda_time.__doc__ = f"{inspect.getdoc(cuda_time)}\n\n{_TIME.format_help()}"
+
+
+def register(shell: Any) -> None:
+    shell.register_magics(TimeMagics(shell))
+    if hasattr(shell, "kernel"):  # A terminal has no widgets.
+        formatter = shell.display_formatter.ipython_display_formatter
+        formatter.for_type_by_name("gpulab.runtime.trace.result", "Trace", _show_trace)
+
+
+def _show_trace(trace: Any) -> None:
+    """Two outputs, since a notebook that is opened later shows an error for a widget, and not its HTML."""
+    from gpulab.widgets.stepper import Stepper
+
+    display(trace._report(folded=True))
+    if len(trace):
+        display(Stepper(trace).bundle(), raw=True)

@@ -1,0 +1,1 @@
+"""`launch.profile`: counting, what the counts mean, and how they are shown."""

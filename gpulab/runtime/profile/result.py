@@ -1,0 +1,112 @@
+"""What `launch.profile` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpulab.display import warps
+from gpulab.display.code import Folded
+from gpulab.display.heat_map import Cell, HeatMap, Row
+from gpulab.display.quantities import counted
+from gpulab.display.report import Note, Part, Problem, Report, Reported
+from gpulab.runtime.profile.advice import find_waste, short, where
+from gpulab.runtime.profile.counts import COUNTERS, Counts, Traffic
+from gpulab.sim.job import Listing
+
+_MOST_FINDINGS, _OPEN_PICTURES, _MOST_PICTURES = 8, 4, 24
+_COLUMNS = {
+    "Executed": "Instructions that warps executed for this line",
+    "Lanes": "How many of a warp's 32 lanes were active, on average",
+    "Sectors/request": "The 32-byte pieces of global memory that one warp's access touches, on average",
+    "Bank conflicts": "How many times longer the accesses to shared memory take than they would with no conflict",
+}
+_CONTEXT = 2
+
+
+class Lines(dict[int, dict[str, int]]):
+    """The counters of each line that ran. Those of any other line are 0."""
+
+    def __missing__(self, line: int) -> dict[str, int]:
+        if not isinstance(line, int):
+            raise KeyError(f"Give the line first, as in lines[9][{line!r}].")
+        return dict.fromkeys(COUNTERS, 0)
+
+
+class Profile(Reported):
+    """`totals[counter]`, `lines[line][counter]`, and `findings` as sentences, worst first.
+
+    Line 0 stands for code that belongs to no line of the source, such as a header's or a linked function.
+    """
+
+    def __init__(
+        self, name: str, listing: Listing, threads: int, counts: Counts, notes: Sequence[str], backend: str, place: str
+    ) -> None:
+        self.backend = backend
+        self.lines = Lines({n: {name: counts.lines[n][name] for name in COUNTERS} for n in sorted(counts.lines)})
+        self.totals = {name: sum(line[name] for line in self.lines.values()) for name in COUNTERS}
+        self._found = find_waste(counts, threads)
+        self.findings = tuple(finding.sentence for finding in self._found)
+        self._name, self._listing, self._counts, self._notes, self._place = name, listing, counts, notes, place
+
+    def _report(self) -> Report:
+        parts: list[Part] = [Problem(str(n), text) for n, text in enumerate(self.findings[:_MOST_FINDINGS], 1)]
+        if len(self.findings) > _MOST_FINDINGS:
+            parts.append(Note(f".findings holds {len(self.findings) - _MOST_FINDINGS} more."))
+        if not self.findings:
+            parts.append(Note("No line wastes much: not sectors, not shared memory's banks, and not lanes."))
+        if self.lines:
+            parts.append(HeatMap(_COLUMNS, self._rows(), "cuda" if self._listing.compiled else "ptx"))
+        blamed = [finding.traffic for finding in self._found if finding.traffic]
+        others = sorted((t for t in self._counts.traffic.values() if t not in blamed), key=lambda t: t[:3])
+        pictures = [_picture(traffic, traffic in blamed) for traffic in [*blamed, *others][:_MOST_PICTURES]]
+        parts += pictures[:_OPEN_PICTURES]
+        if rest := pictures[_OPEN_PICTURES:]:
+            parts.append(Folded(f"{len(rest)} more", rest))
+        for opcode, lines in self._counts.uncounted.items():
+            if ran := sorted(lines & self.lines.keys()):
+                parts.append(Note(f"The memory traffic of {opcode} is not counted ({', '.join(map(where, ran[:6]))})."))
+        summary = f"{counted(self.totals['warp_instructions'], 'warp instruction')} of PTX, counted on {self._place}"
+        return Report(self._name, summary, [*parts, *map(Note, self._notes)])
+
+    def _rows(self) -> list[Row | None]:
+        """The lines that ran, with some around them. None stands for those left out."""
+        text, ran = self._listing.text.split("\n"), sorted(self.lines.keys() - {0})
+        near = {line + step for line in ran for step in range(-_CONTEXT, _CONTEXT + 1)}
+        shown = [line for line in sorted(near) if 0 < line <= len(text)]
+        while shown and not text[shown[-1] - 1].strip():
+            shown.pop()
+        rows: list[Row | None] = []
+        for line in shown:
+            if rows or text[line - 1].strip():
+                rows += [None] * (bool(rows) and line - 1 not in near)
+                rows.append(Row(line, text[line - 1], self._cells(line)))
+        return rows + [Row(None, "// in other files", self._cells(0))] * (0 in self.lines)
+
+    def _cells(self, line: int) -> list[Cell]:
+        if not (executed := self.lines[line]["warp_instructions"]):
+            return [Cell()] * len(_COLUMNS)
+        lanes = self.lines[line]["thread_instructions"] / executed
+        most = max(counts["warp_instructions"] for counts in self.lines.values())
+        cells = [Cell(f"{executed:,}", executed / most, is_bad=False), Cell(short(lanes), 1 - lanes / 32)]
+        for space in ("global", "shared"):
+            both = [t for stores in (False, True) if (t := self._counts.traffic.get((line, space, stores)))]
+            told = [traffic for traffic in both if space == "global" or traffic.excess]
+            text = ", ".join(f"{traffic.kind} {_rate(traffic)}" for traffic in told) or "none" * bool(both)
+            cells.append(Cell(text, max((traffic.excess / traffic.cost for traffic in both), default=0)))
+        return cells
+
+
+def _rate(traffic: Traffic) -> str:
+    if traffic.space == "global":
+        return short(traffic.cost / traffic.requests)
+    return f"{short(traffic.cost / traffic.least)}-way"
+
+
+def _picture(traffic: Traffic, is_bad: bool) -> warps.Drawing:
+    request = traffic.worst
+    array = f" {'to' if traffic.stores else 'from'} {request.array}" if request.array else ""
+    title = f"{where(traffic.line).capitalize()}, {traffic.space} {traffic.kind}{array}"
+    whose = f"warp {request.warp} of block {request.block}"
+    if traffic.space == "global":
+        return warps.sectors(title, whose, request.addresses, request.width, is_bad)
+    return warps.banks(title, whose, request.addresses, request.width, request.wavefronts(), is_bad)

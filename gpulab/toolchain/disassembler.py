@@ -1,0 +1,68 @@
+"""A cubin's machine code as text, from nvdisasm. It needs no driver."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from gpulab.errors import UnsupportedError
+from gpulab.toolchain import cache
+from gpulab.toolchain.locate import INSTALL, find_disassemblers
+
+_ROW = re.compile(
+    r"\s*(?:\.section\s+(?P<section>[^,\s]+).*|//## File .*?, line (?P<line>\d+).*"
+    r"|/\*[0-9a-f]{4,}\*/\s+(?P<code>.*?)\s*|(?P<label>[$.\w]+):)"
+)
+
+
+class Row(NamedTuple):
+    text: str
+    """An instruction, or a label."""
+    ptx_line: int | None
+    """Known if the cubin was assembled with line information."""
+
+
+def disassemble(cubin: bytes, symbol: str) -> list[Row]:
+    """A kernel's code, followed by that of the functions that were placed with it."""
+    rows: list[Row] = []
+    inside, line = False, None
+    for found in filter(None, map(_ROW.fullmatch, _listing(cubin).splitlines())):
+        if found["section"]:
+            inside, line = found["section"] == f".text.{symbol}", None
+        elif found["line"]:
+            line = int(found["line"])
+        elif inside and found["code"]:
+            rows.append(Row("    " + " ".join(found["code"].split()).replace(" ;", ";"), line))
+        elif inside and found["label"] not in (symbol, f".text.{symbol}"):
+            line = None if found["label"].startswith("$") else line  # ptxas's own routines have no lines.
+            rows.append(Row(f"{found['label']}:", None))
+    while rows and (rows[-1].text.strip() == "NOP;" or rows[-1].text.endswith(":")):  # Padding.
+        rows.pop()
+    if len(rows) > 1 and rows[-1].text.strip() == f"BRA `({rows[-2].text[:-1]});":  # A loop that is never reached.
+        del rows[-2:]
+    return rows
+
+
+def _listing(cubin: bytes) -> str:
+    """Each release of nvdisasm reads only some architectures, so all that are installed are tried."""
+    name, complaint = cache.key("disassemble", find_disassemblers(), cubin), None
+    if parts := cache.fetch(name):
+        return parts[0].decode()
+    with tempfile.TemporaryDirectory(prefix="gpulab-") as folder:
+        (path := Path(folder, "module.cubin")).write_bytes(cubin)
+        for tool in find_disassemblers():
+            try:
+                done = subprocess.run([tool, "--print-code", "--print-line-info-ptx", path], capture_output=True)
+            except OSError as error:
+                complaint = error.strerror
+                continue
+            if not done.returncode:
+                cache.store(name, [done.stdout])
+                return done.stdout.decode()
+            complaint = done.stderr.decode(errors="replace").strip().rpartition(" : ")[2]
+    if complaint is None:
+        raise UnsupportedError(f"Showing SASS needs nvdisasm, which is not installed. {INSTALL}")
+    raise UnsupportedError(f"nvdisasm cannot read this code ({complaint}). Install one from the CUDA that built it.")
