@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,8 @@ _COLOURS = {
     "register": BLUE,
     "modifier": "#9a6fdb",
 }
+_OPENS_FUNCTION = re.compile(r"__global__|__device__[^;=]*\(|\.entry\b|\.func\b")
+_LONGEST_LEAD = 16
 _ASSEMBLY = re.compile(
     r"""(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<string>"[^"\n]*")|(?P<modifier>\.[A-Za-z_0-9][\w:]*)
     |(?P<register>%[\w$]+(?:\.[xyzw]\b)?|\b(?:U?[RP](?:\d+|Z|T)|SR_\w+)\b)|(?P<number>\b\d(?:\w|\.\d)*)
@@ -68,6 +70,22 @@ def highlight(lines: Sequence[str], language: str) -> list[str]:
             colour = _COLOURS.get(kind) if piece else None
             rows[-1] += f'<span style="color:{colour}">{escape(piece)}</span>' if colour else escape(piece)
     return rows[: len(lines)]
+
+
+def excerpt(text: Sequence[str], wanted: Iterable[int]) -> list[int | None]:
+    """The numbers of the wanted lines and of those that lead up to them in their functions. None is a gap."""
+    shown: list[int | None] = []
+    last = 0
+    for line in sorted(line for line in wanted if 0 < line <= len(text)):
+        before = range(line, max(last, line - _LONGEST_LEAD), -1)
+        opening = next((number for number in before if _OPENS_FUNCTION.search(text[number - 1])), None)
+        start = opening or (last + 1 if last and line - last <= _LONGEST_LEAD else line)
+        if last and start > last + 1:
+            closes = text[last].strip() == "}"
+            shown += [last + 1] * closes + [None] * (start > last + 1 + closes)
+        shown += range(start, line + 1)
+        last = line
+    return shown + [last + 1] * (0 < last < len(text) and text[last].strip() == "}")
 
 
 @dataclass(frozen=True)

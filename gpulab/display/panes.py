@@ -21,14 +21,14 @@ for (const pane of this.querySelectorAll('[data-pane]')) {{
     for (const other of pane.querySelectorAll('[data-line]')) {{
         const same = name => row.dataset[name] !== '' && other.dataset[name] === row.dataset[name];
         const level = other === row || same('ptx') ? 2 : same('line') ? 1 : 0;
-        other.style.boxShadow = level ? 'inset 0 0 0 20px {BLUE}' + (level > 1 ? '70' : '38') : '';
+        other.style.boxShadow = level ? 'inset 0 0 0 99px {BLUE}' + (level > 1 ? '70' : '38') : '';
         if (level > best) [nearest, best] = [other, level];
     }}
     const offset = nearest ? nearest.offsetTop - pane.scrollTop : 0;
     if (!pane.contains(row) && (offset < 0 || offset > pane.clientHeight - 20))
         pane.scrollTop = nearest.offsetTop - pane.clientHeight / 3;
 }}
-this.lastChild.textContent = row.title || this.lastChild.title;
+this.firstChild.textContent = row.title || this.firstChild.title;
 """
 
 
@@ -73,21 +73,25 @@ class Panes:
         def one(pane: Pane) -> str:
             rows, shown = pane.cut(_MOST_ROWS), []
             for row, code in zip(rows, highlight([row.text for row in rows], pane.language), strict=True):
-                band = f' style="background:{colours[row.line]}1e"' if row.line in colours and row.line else ""
+                band = f"background:{colours[row.line]}1e" if row.line in colours and row.line else ""
+                band = f' style="{"padding-left:12ch;text-indent:-12ch;" * (pane is self.panes[0])}{band}"'
                 title = f' title="{html.escape(row.meaning)}"' if row.meaning else ""
                 number = f'<span style="{MUTED}">{row.line or "":>3} </span>'
                 keys = f'data-line="{row.line or ""}" data-ptx="{row.ptx or ""}"'
                 shown.append(f"<div {keys}{band}{title}>{number}{code}</div>")
             frame = f"{CODE}line-height:17px;position:relative;max-height:460px;overflow:auto;border:1px solid #8884"
+            # Source wraps, so that it can be read whole. Instructions keep to one row each, so that they scan well.
+            is_source = pane is self.panes[0]
+            flow = "white-space:pre-wrap" if is_source else "white-space:pre;min-width:max-content"
             return (
-                f'<div style="flex:{4 if pane.language == "cuda" else 3} 1 0;min-width:0">'
+                f'<div style="flex:{4 if is_source else 3} 1 0;min-width:0">'
                 f'<div style="{MUTED}">{escape(pane.title)}</div><div data-pane="{pane.language}" style="{frame}">'
-                f'<div style="white-space:pre;min-width:max-content">{"".join(shown)}</div></div></div>'
+                f'<div style="{flow}">{"".join(shown)}</div></div></div>'
             )
 
+        told = "margin:4px 0;padding:1px 8px;white-space:nowrap;overflow:hidden;background:#8882"
         return (
             f'<div onmouseover="{html.escape(" ".join(_LINK.split()))}">'
-            f'<div style="display:flex;gap:6px">{"".join(map(one, self.panes))}</div>'
-            f'<div title="{html.escape(self.hint)}" style="min-height:1.5em;margin:4px 0">{escape(self.hint)}</div>'
-            "</div>"
+            f'<div title="{html.escape(self.hint)}" style="{told}">{escape(self.hint)}</div>'
+            f'<div style="display:flex;gap:6px">{"".join(map(one, self.panes))}</div></div>'
         )

@@ -108,13 +108,22 @@ def banks(
     for bank in range(_BANKS):
         shapes.append(_text(_LEFT + bank * _PITCH + _BOX / 2, _BELOW + 11, bank))
         shapes.append(_box(_LEFT + bank * _PITCH, top, _BOX, count * pitch - 1, GREY, 0.13))
-    for x, row in sorted({(columns[lane], row) for lane, row in wavefronts.items()}):
-        size = (words - 1) * _PITCH + _BOX
+    lowest, size = min(addresses.values()) // _WORD, (words - 1) * _PITCH + _BOX
+    served = {(row, columns[lane]): addresses[lane] // _WORD - lowest for lane, row in wavefronts.items()}
+    for (row, x), word in sorted(served.items()):
         shapes.append(_box(x, top + row * pitch, size, pitch - 1, RED if row and is_bad else BLUE))
+        if pitch >= 12:
+            shapes.append(f'<g font-size="8">{_text(x + size / 2, top + row * pitch + 9.5, word, fill="#fff")}</g>')
+        elif len(set(columns.values())) == 1 and not row % 4 and x + size + 70 < _WIDTH:
+            shapes.append(_text(x + size + 5, top + row * pitch + 6, f"word {word}", "start"))
+    if pitch >= 12:
+        shapes.append(_text(_LEFT, top + count * pitch + 11, "Each box is a word, numbered from the lowest.", "start"))
     shapes += [_label(top + row * pitch + pitch / 2 + 3, f"wavefront {row + 1}") for row in {0, count - 1}]
     verdict = counted(count, "wavefront")
     if is_bad:
         verdict += ", one after another, since a bank serves one word at a time"
     elif count == 1:
         verdict += ", since no bank is asked for two words"
-    return Drawing(title, verdict, whose, is_bad, "".join(shapes), round(top + count * pitch + 6))
+    return Drawing(
+        title, verdict, whose, is_bad, "".join(shapes), round(top + count * pitch + (16 if pitch >= 12 else 6))
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gpulab.backends import selection
+from gpulab.display.code import excerpt
 from gpulab.display.panes import Pane, Panes, Row
 from gpulab.display.quantities import size
 from gpulab.display.report import Note, Part, Report, Reported, Table
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from gpulab.runtime.kernel import Kernel
 
 _BLOCKS = (64, 128, 256, 512, 1024)
-_CONTEXT = 3
 _HINT = "Point at a line to see what it became, or at a PTX instruction to see what it does."
 
 
@@ -68,7 +68,10 @@ class Inspection(Reported):
                 limits
             )
         parts: list[Part] = [Table(list(uses), [list(uses.values())])]
-        parts += [Panes(self._panes, _HINT if len(self._panes) > 1 else ""), *map(Note, self._notes)]
+        parts += [
+            Panes(self._panes, _HINT if self.ptx else "This module is machine code alone."),
+            *map(Note, self._notes),
+        ]
         return Report(self._name, f"for {self.arch}", parts)
 
 
@@ -158,7 +161,8 @@ def _text_panes(found: Found, source: Source) -> tuple[list[Pane], dict[int, int
             rows += _printed(assembled, Locator(file_number(tree.items, CELL) if is_users else None), lines)
     if source.language != "cuda":
         return [Pane("PTX", "ptx", rows)], lines
-    return [Pane("CUDA C++", "cuda", _around(text, set(lines.values()))), Pane("PTX", "ptx", rows)], lines
+    cuda = [Row(text[line - 1], line) if line else Row("...") for line in excerpt(text, set(lines.values()))]
+    return [Pane("CUDA C++", "cuda", cuda), Pane("PTX", "ptx", rows)], lines
 
 
 def _printed(function: Function, locator: Locator, lines: dict[int, int]) -> Iterator[Row]:
@@ -187,15 +191,3 @@ def _as_written(assembled: Function, written: Function, text: Sequence[str], lin
     last = next((n for n in range(last, len(text) + 1) if "}" in text[n - 1].rpartition(";")[2]), last)
     for line in range(written.line, min(last, len(text)) + 1):
         yield Row(text[line - 1], line, None, ". ".join(meanings.get(line, ())))
-
-
-def _around(text: Sequence[str], used: set[int]) -> list[Row]:
-    """The lines that gave code, and those between them, less any long stretch that gave none."""
-    rows: list[Row] = []
-    for line in sorted(line for line in used if line <= len(text)):
-        before = rows[-1].line or 0 if rows else line - 1
-        if line - before > 4 * _CONTEXT:
-            rows += [*(Row(text[n - 1], n) for n in range(before + 1, before + _CONTEXT)), Row("// ...")]
-            before = line - _CONTEXT
-        rows += (Row(text[n - 1], n) for n in range(before + 1, line + 1))
-    return rows

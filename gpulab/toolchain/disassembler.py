@@ -26,24 +26,34 @@ class Row(NamedTuple):
 
 
 def disassemble(cubin: bytes, symbol: str) -> list[Row]:
-    """A kernel's code, followed by that of the functions that were placed with it."""
+    """A kernel's code, followed by that of the functions that it calls."""
+    sections: dict[str, list[Row]] = {}
     rows: list[Row] = []
-    inside, line = False, None
+    line = None
     for found in filter(None, map(_ROW.fullmatch, _listing(cubin).splitlines())):
         if found["section"]:
-            inside, line = found["section"] == f".text.{symbol}", None
+            rows, line = sections.setdefault(found["section"].removeprefix(".text."), []), None
         elif found["line"]:
             line = int(found["line"])
-        elif inside and found["code"]:
+        elif found["code"]:
             rows.append(Row("    " + " ".join(found["code"].split()).replace(" ;", ";"), line))
-        elif inside and found["label"] not in (symbol, f".text.{symbol}"):
+        elif found["label"] != symbol and not found["label"].startswith(".text."):
             line = None if found["label"].startswith("$") else line  # ptxas's own routines have no lines.
             rows.append(Row(f"{found['label']}:", None))
+    reached = [symbol]
+    for name in reached:  # In a debug build, each function has a section of its own.
+        called = dict.fromkeys(re.findall(r"`\((.*?)\)", " ".join(row.text for row in sections.get(name, ()))))
+        reached += [callee for callee in called if callee in sections and callee not in reached]
+    return [row for name in reached for row in _tidied(sections.get(name, []))]
+
+
+def _tidied(rows: list[Row]) -> list[Row]:
     while rows and (rows[-1].text.strip() == "NOP;" or rows[-1].text.endswith(":")):  # Padding.
         rows.pop()
     if len(rows) > 1 and rows[-1].text.strip() == f"BRA `({rows[-2].text[:-1]});":  # A loop that is never reached.
         del rows[-2:]
-    return rows
+    named = set(re.findall(r"\.L\w+(?![\w:])", " ".join(row.text for row in rows)))
+    return [row for row in rows if not row.text.startswith(".L") or row.text[:-1] in named]
 
 
 def _listing(cubin: bytes) -> str:

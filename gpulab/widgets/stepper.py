@@ -25,7 +25,7 @@ class Stepper:
         self.position.style.description_width = "34px"
         choices = [("Active warp", -1), *((f"Warp {warp}", warp) for warp in warps)]
         self.warp = ipywidgets.Dropdown(options=choices, value=-1, layout={"width": "110px"})
-        self.scene = ipywidgets.HTML(layout={"width": "100%"})
+        self.scene = ipywidgets.HTML(layout={"width": "auto", "display": "block"})
         moves: dict[str, tuple[str, Callable[[int], int]]] = {
             "Start": ("Go to the first step", lambda _: 0),
             "« Line": ("Go back to the end of the line before", self._line_before),
@@ -36,7 +36,7 @@ class Stepper:
         }
         self.buttons = [self._button(name, tooltip, move) for name, (tooltip, move) in moves.items()]
         controls = ipywidgets.HBox([*self.buttons, self.position, self.warp], layout={"flex_flow": "row wrap"})
-        self.view = ipywidgets.VBox([controls, self.scene])
+        self.view = ipywidgets.VBox([controls, self.scene], layout={"padding": "0 20px 0 0"})
         for control in (self.position, self.warp):
             control.observe(self._draw, "value")
         self._draw()

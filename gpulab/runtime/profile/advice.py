@@ -42,7 +42,7 @@ def _steps(request: Request) -> list[int]:
     return [after - before for before, after in itertools.pairwise(request.addresses.values())]
 
 
-def _stride(request: Request) -> int | None:
+def stride_of(request: Request) -> int | None:
     """The distance that most neighbours have."""
     steps = _steps(request)
     step, count = Counter(steps).most_common(1)[0] if steps else (0, 0)
@@ -50,7 +50,7 @@ def _stride(request: Request) -> int | None:
 
 
 def _sectors(traffic: Traffic) -> str:
-    request, stride = traffic.worst, _stride(traffic.worst)
+    request, stride = traffic.worst, stride_of(traffic.worst)
     pieces = 1 + sum(abs(step) > request.width for step in _steps(request))
     if pieces == 1:
         reason = f"a warp's addresses start {min(request.addresses.values()) % SECTOR} bytes into a sector"
@@ -65,14 +65,14 @@ def _sectors(traffic: Traffic) -> str:
 
 
 def _banks(traffic: Traffic) -> str:
-    request, stride = traffic.worst, _stride(traffic.worst)
+    request, stride = traffic.worst, stride_of(traffic.worst)
     unit, ways = max(request.width, WORD), traffic.cost / traffic.least
     banks = len({address // WORD % BANKS for address in request.addresses.values()})
     landing = "in the same bank" if banks == 1 else f"in only {banks} of the {BANKS} banks"
     if stride and stride > unit and not stride % (2 * unit):
-        reason = f"neighbouring threads are {stride} bytes apart, so they start {landing}"
-        fix = f"make that {stride + unit} by padding each row" if stride >= 16 * WORD else "let them be adjacent"
-        reason += f"; {fix}"
+        reason = f"neighbouring threads are {stride} bytes apart, which puts them {landing}"
+        if stride >= 16 * WORD:
+            reason += f"; padding each row by {unit} bytes would spread them over all the banks"
     else:
         reason = "threads ask one bank for different words"
     amount = f"{short(ways)}-way bank conflicts{'' if ways.is_integer() else ' on average'}"

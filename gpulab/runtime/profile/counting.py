@@ -64,7 +64,7 @@ def profile(launcher: Launcher, values: Sequence[Any]) -> Profile:
     listing, counts, notes = found.build.program.listing, Counts(), []
     if loaded := launcher.load(values):
         with contents.lock:
-            counter = _counter(contents, loaded)
+            counter = counter_for(contents, loaded)
             skipped = counter.residence.take_values(loaded.residence)
             notes = [f"{name} points to code or text, so it had its initial value." for name in skipped]
             counts = _count(loaded, counter)
@@ -73,7 +73,7 @@ def profile(launcher: Launcher, values: Sequence[Any]) -> Profile:
     return Profile(found.entry.name, listing, math.prod(shape.block), counts, notes, backend.name, backend.description)
 
 
-def _counter(contents: Contents, loaded: Loaded) -> Counter:
+def counter_for(contents: Contents, loaded: Loaded) -> Counter:
     known, (built, entry) = _counters.setdefault(loaded.residence, {}), loaded.found
     if entry.symbol not in known:
         guarded = built.program.guards.get(entry.symbol)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpulab.display import warps
-from gpulab.display.code import Folded
+from gpulab.display.code import Folded, excerpt
 from gpulab.display.heat_map import Cell, HeatMap, Row
 from gpulab.display.quantities import counted
 from gpulab.display.report import Note, Part, Problem, Report, Reported
-from gpulab.runtime.profile.advice import find_waste, short, where
+from gpulab.runtime.profile.advice import find_waste, short, stride_of, where
 from gpulab.runtime.profile.counts import COUNTERS, Counts, Traffic
 from gpulab.sim.job import Listing
 
@@ -20,7 +20,6 @@ _COLUMNS = {
     "Sectors/request": "The 32-byte pieces of global memory that one warp's access touches, on average",
     "Bank conflicts": "How many times longer the accesses to shared memory take than they would with no conflict",
 }
-_CONTEXT = 2
 
 
 class Lines(dict[int, dict[str, int]]):
@@ -69,17 +68,8 @@ class Profile(Reported):
         return Report(self._name, summary, [*parts, *map(Note, self._notes)])
 
     def _rows(self) -> list[Row | None]:
-        """The lines that ran, with some around them. None stands for those left out."""
-        text, ran = self._listing.text.split("\n"), sorted(self.lines.keys() - {0})
-        near = {line + step for line in ran for step in range(-_CONTEXT, _CONTEXT + 1)}
-        shown = [line for line in sorted(near) if 0 < line <= len(text)]
-        while shown and not text[shown[-1] - 1].strip():
-            shown.pop()
-        rows: list[Row | None] = []
-        for line in shown:
-            if rows or text[line - 1].strip():
-                rows += [None] * (bool(rows) and line - 1 not in near)
-                rows.append(Row(line, text[line - 1], self._cells(line)))
+        text = self._listing.text.split("\n")
+        rows = [Row(n, text[n - 1], self._cells(n)) if n else None for n in excerpt(text, self.lines)]
         return rows + [Row(None, "// in other files", self._cells(0))] * (0 in self.lines)
 
     def _cells(self, line: int) -> list[Cell]:
@@ -107,6 +97,8 @@ def _picture(traffic: Traffic, is_bad: bool) -> warps.Drawing:
     array = f" {'to' if traffic.stores else 'from'} {request.array}" if request.array else ""
     title = f"{where(traffic.line).capitalize()}, {traffic.space} {traffic.kind}{array}"
     whose = f"warp {request.warp} of block {request.block}"
+    if (apart := stride_of(request)) and apart != request.width:
+        whose += f"; neighbours are {apart} bytes apart"
     if traffic.space == "global":
         return warps.sectors(title, whose, request.addresses, request.width, is_bad)
     return warps.banks(title, whose, request.addresses, request.width, request.wavefronts(), is_bad)

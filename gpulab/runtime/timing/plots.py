@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -67,12 +68,10 @@ def _roofline(axes: Axes, timings: Sequence[Timing]) -> None:
             axes.plot([left, right], [timing.flops / _TERA] * 2, "--", color=colour)
         elif timing.bandwidth:
             axes.plot([left, ridge], np.multiply([left, ridge], timing.bandwidth / _TERA), "--", color=colour)
-    middle = (left * ridge) ** 0.5
-    for text, point, side in (
-        (f"memory: {rate(setting.peak_bandwidth, 'B/s')}", (middle, slope * middle), "right"),
-        (f"float32: {rate(setting.peak_flops, 'FLOP/s')}", (ridge, top), "left"),
-    ):
-        axes.annotate(text, point, (-4, 6), textcoords="offset points", color=INK, fontsize=9, ha=side)
+    memory, arithmetic = rate(setting.peak_bandwidth, "B/s"), rate(setting.peak_flops, "FLOP/s")
+    along: dict[str, Any] = {"rotation": np.degrees(np.arctan(slope * 4 / 3)), "transform_rotates_text": True}
+    axes.text(3 * left, 4 * left * slope, f"memory: {memory}", color=INK, size=9, rotation_mode="anchor", **along)
+    axes.text(ridge, 1.25 * top, f"float32: {arithmetic}", color=INK, size=9)
     axes.set(xlabel="FLOP for each byte", ylabel="TFLOP/s", xlim=(left, right))
     axes.set_ylim(top=max(axes.get_ylim()[1], 3 * top))
     for axis in (axes.xaxis, axes.yaxis):

@@ -110,7 +110,8 @@ class Timing(Reported):
             ("Arithmetic", "FLOP/s", setting.flops, self.flops, setting.peak_flops),
         ):
             if given and not setting.simulated:
-                shown[name] = rate(value, unit) + (f", {value / peak:.0%} of peak" if peak else "") if value else ""
+                share = f", {value / peak:.{int(value < peak / 10)}%} of peak" if value and peak else ""
+                shown[name] = rate(value, unit) + share if value else ""
         return shown
 
     def _warnings(self, name: str) -> Iterator[Note]:

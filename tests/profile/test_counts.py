@@ -1,0 +1,115 @@
+"""A profile's counts are Nsight Compute's, and the same on every back end."""
+
+import json
+
+import numpy as np
+import pytest
+
+import gpulab
+from gpulab.runtime.profile.counting import build_counting
+from tests.profile import patterns
+from tests.profile.record_counts import NAMES, RECORDING
+from tests.sim.kernel_cases import CASES
+from tests.support import SAXPY_PTX, vectors
+
+RECORDED = json.loads(RECORDING.read_text())
+# Nsight Compute's "requests" to shared memory are instructions: they include those with no lane on, and not ldmatrix.
+COMPARABLE = [name for name in RECORDED["counters"] if not (name.startswith("shared") and name.endswith("requests"))]
+
+
+def profile_of(name):
+    launch, arguments = patterns.prepare(name)
+    return launch.profile(*arguments)
+
+
+def recorded(name):
+    return dict(zip(RECORDED["counters"], RECORDED[name], strict=True))
+
+
+def test_every_pattern_is_recorded():
+    assert list(RECORDED)[3:] == NAMES
+
+
+@pytest.mark.parametrize("width", [1, 2, 4, 8, 16])
+def test_one_warp_costs_what_nsight_compute_counted(backend, width):
+    for name in (name for name, (size, _) in patterns.WARPS.items() if size == width):
+        profile = profile_of(name)
+        assert {counter: profile.totals[counter] for counter in recorded(name)} == recorded(name), name
+        for traffic in profile._counts.traffic.values():  # The picture shows what was counted.
+            if traffic.space == "shared":
+                assert max(traffic.worst.wavefronts().values()) + 1 == traffic.cost, name
+                assert list(traffic.worst.addresses) == np.flatnonzero(patterns.WARPS[name][1] >= 0).tolist(), name
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("name", [name for name in patterns.KERNELS if name != "tiled matmul"])
+def test_a_whole_kernel_costs_what_nsight_compute_counted(backend, name):
+    totals = profile_of(name).totals
+    assert [totals[counter] for counter in COMPARABLE] == [recorded(name)[counter] for counter in COMPARABLE]
+
+
+@pytest.mark.nvrtc
+def test_where_ptxas_joins_shared_loads_the_ptx_is_what_counts(backend):
+    totals, machine = profile_of("tiled matmul").totals, recorded("tiled matmul")
+    assert {name for name in machine if totals[name] != machine[name]} == {
+        "shared_load_requests",
+        "shared_load_wavefronts",
+    }
+    assert totals["shared_load_requests"] == totals["shared_load_wavefronts"] == 4 * 8 * 2 * 32
+
+
+def test_instructions_and_branches_are_counted_by_line(backend):
+    x, y = vectors(100)
+    profile = gpulab.compile_ptx(SAXPY_PTX)["saxpy"][2, 128].profile(2.0, x, y, 100)
+    counts = {line: (c["warp_instructions"], c["thread_instructions"]) for line, c in profile.lines.items()}
+    assert counts == {**dict.fromkeys([*range(6, 13), 24], (8, 256)), **dict.fromkeys(range(13, 23), (4, 100))}
+    assert profile.lines[12]["divergent_branches"] == profile.totals["divergent_branches"] == 1
+    assert (profile.lines[19]["global_load_requests"], profile.lines[19]["global_load_sectors"]) == (4, 13)
+    assert profile.totals["warp_instructions"] == 8 * 8 + 10 * 4
+    assert not any(profile.lines[1].values()) and profile.backend == backend
+
+
+GENERIC = """
+.entry k(.param .u64 x) {
+    .shared .align 4 .b8 s[4096];
+    .reg .pred %odd, %never;
+    .reg .b32 %t, %v;
+    .reg .b64 %g, %s;
+    mov.u32 %t, %tid.x; and.b32 %v, %t, 1; setp.eq.u32 %odd, %v, 1; setp.eq.u32 %never, %v, 2;
+    ld.param.u64 %g, [x]; mad.wide.u32 %g, %t, 4, %g;
+    cvta.shared.u64 %s, s; mad.wide.u32 %s, %t, 128, %s;
+    selp.b64 %s, %s, %g, %odd;
+    st.u32 [%s], %t;
+    @!%odd ld.global.u32 %v, [%g+4];
+    @%never ld.global.u32 %v, [%g];
+    ld.global.u32 %v, [%g]; add.u64 %g, %g, 4; ld.global.u32 %v, [%g];
+}"""
+
+
+def test_generic_addresses_guards_and_changed_registers(backend):
+    lines = gpulab.compile_ptx(GENERIC)["k"][1, 32].profile(np.zeros(64, np.uint32)).lines
+    assert [lines[11][f"{name}"] for name in ("global_store_sectors", "shared_store_wavefronts")] == [4, 16]
+    assert [(lines[n]["global_load_requests"], lines[n]["global_load_sectors"]) for n in (12, 13, 14)] == [
+        (1, 4),
+        (0, 0),
+        (2, 9),
+    ]
+
+
+@pytest.mark.nvrtc
+def test_the_worst_request_is_pictured_and_the_first_warp_wins_a_tie(backend):
+    source = "__global__ void k(float* x) { x[threadIdx.x * (blockIdx.x >= 150 && threadIdx.x >= 32 ? 16 : 1)] = 1; }"
+    profile = gpulab.compile_cuda(source)["k"][300, 96].profile(np.zeros(2048, np.float32))
+    [worst] = [traffic.worst for traffic in profile._counts.traffic.values()]
+    assert (worst.block, worst.warp, worst.cost, worst.array) == (150, 1, 32, "x")
+    assert set(np.diff(list(worst.addresses.values()))) == {64}
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("source", sorted({case.source for case in CASES.values()}))
+def test_the_counting_copy_of_a_course_kernel_assembles(sim, source):
+    case = next(case for case in reversed(CASES.values()) if case.source == source)
+    for level in ("O3", "G")[: 1 + (source == "language")]:
+        contents = case.launch(level)._launcher.kernel._contents
+        built, table = build_counting(contents.find(case.kernel), contents, waits=False, assembles=True)
+        assert built.program.cubin and table.runs
