@@ -10,7 +10,8 @@ from typing import Any
 
 from gpulab.display.report import Part, escape
 
-CODE = "font-family:var(--jp-code-font-family,monospace);font-size:12px;"
+# Jupyter drops a variable from a notebook that is not trusted, which leaves the first font.
+CODE = "font-family:monospace;font-family:var(--jp-code-font-family,monospace);font-size:12px;"
 MUTED = "opacity:.65;"
 BLUE, ORANGE, GREEN, RED, GREY = "#2f8be6", "#e8821e", "#2fa864", "#e05050", "#808790"
 _COLOURS = {

@@ -114,16 +114,15 @@ def banks(
         shapes.append(_box(x, top + row * pitch, size, pitch - 1, RED if row and is_bad else BLUE))
         if pitch >= 12:
             shapes.append(f'<g font-size="8">{_text(x + size / 2, top + row * pitch + 9.5, word, fill="#fff")}</g>')
-        elif len(set(columns.values())) == 1 and not row % 4 and x + size + 70 < _WIDTH:
-            shapes.append(_text(x + size + 5, top + row * pitch + 6, f"word {word}", "start"))
-    if pitch >= 12:
-        shapes.append(_text(_LEFT, top + count * pitch + 11, "Each box is a word, numbered from the lowest.", "start"))
+    legend = "Each box is a word, numbered from the lowest"
+    if pitch < 12:
+        first, second, third, *_, last = sorted(served.values())
+        legend = f"The boxes are words {first}, {second}, {third}, ... {last}"
+    shapes.append(_text(_LEFT, top + count * pitch + 11, f"{legend}. Words that are 32 apart share a bank.", "start"))
     shapes += [_label(top + row * pitch + pitch / 2 + 3, f"wavefront {row + 1}") for row in {0, count - 1}]
     verdict = counted(count, "wavefront")
     if is_bad:
         verdict += ", one after another, since a bank serves one word at a time"
     elif count == 1:
         verdict += ", since no bank is asked for two words"
-    return Drawing(
-        title, verdict, whose, is_bad, "".join(shapes), round(top + count * pitch + (16 if pitch >= 12 else 6))
-    )
+    return Drawing(title, verdict, whose, is_bad, "".join(shapes), round(top + count * pitch + 16))

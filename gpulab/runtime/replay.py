@@ -25,7 +25,10 @@ from gpulab.runtime.elements import family
 from gpulab.runtime.originals import Originals, read
 from gpulab.runtime.signature import Kind
 
-_SAME = "Only a launch that has been checked can be timed, so every call must make the same launches."
+_SAME = (
+    "Only a launch that has been checked can be timed, so every call must make the same launches. "
+    "What the first call's launches wrote has been undone: if they were to set something up, do that before timing."
+)
 
 
 class Checked(NamedTuple):
@@ -103,6 +106,8 @@ class Replay:
         if self._next >= len(self.checked):
             raise LaunchError(f"This call makes a launch of {name} that the first call did not. {_SAME}")
         first, self._next = self.checked[self._next], self._next + 1
+        if first.loaded.function is not loaded.function and first.loaded.found != loaded.found:
+            raise LaunchError(f"This call launches {name} where the first call launched another kernel. {_SAME}")
         if difference := self._difference(first.loaded, loaded):
             raise LaunchError(f"This call launches {name} {difference} than the first call did. {_SAME}")
         with self.backend.queue(loaded.stream, loaded.arrays) as queue, silenced(loaded):
@@ -111,9 +116,12 @@ class Replay:
             if (array := loaded.arguments[position].array) and not array.protection:
                 host_bytes(array.address, array.size)[:] = data
 
+    def refuse_if_unfinished(self) -> None:
+        if self._next < len(self.checked):
+            name = self.checked[self._next].loaded.found.entry.name
+            raise LaunchError(f"This call leaves out a launch of {name} that the first call made. {_SAME}")
+
     def _difference(self, first: Loaded, later: Loaded) -> str | None:
-        if first.function is not later.function and first.found != later.found:
-            return "at another point"
         if first.shape != later.shape:
             return "with another shape"
         for parameter, old, new in zip(first.found.entry.parameters, first.arguments, later.arguments, strict=True):

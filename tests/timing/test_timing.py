@@ -1,5 +1,6 @@
 """What timing does and leaves alone, on every back end."""
 
+import functools
 import gc
 import io
 import pickle
@@ -120,6 +121,7 @@ def test_a_launch_that_was_never_checked_is_refused(backend):
     for work, complaint in [
         (lambda: launch(2.0, x, y, next(numbers)), "with another n"),
         (swapping, "with another x"),
+        (functools.cache(launch.bind(2.0, x, y, 9)), "leaves out a launch of saxpy"),
         (lambda: [launch(2.0, x, y, 9) for _ in range(next(more))], "that the first call did not"),
     ]:
         with pytest.raises(gpulab.LaunchError, match=complaint):

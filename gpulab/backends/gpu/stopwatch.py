@@ -6,6 +6,7 @@ events. What two events measure with nothing between them is subtracted.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import ctypes
 import functools
@@ -97,7 +98,9 @@ class EventStopwatch:
         # Reading leaves clean lines. After a memset, the kernel would pay for writing the dirty ones back.
         self.blocks = 2 * device.attribute("L2_CACHE_SIZE") // (_THREADS * _SECTOR) if cold else 0
         self.patience: float | None = None
-        self.longest = self.overhead = 0.0
+        self.longest = 0.0
+        self.overheads: collections.deque[float] = collections.deque(maxlen=_CALIBRATIONS)
+        """The latest ones, since they follow the GPU's clock."""
 
     def cover(self, queue: GpuQueue, prints: bool) -> None:
         self.others |= {queue.stream} - {self.stream}
@@ -112,7 +115,8 @@ class EventStopwatch:
                 self.includes_host = self.patience >= self.longest
                 self.patience = self.longest
                 return float("nan")
-            return max(seconds - self.overhead, 0.0)
+            self.overheads.append(self._sample(bool, _MOST_PATIENCE, evicts=False))
+            return max(seconds - statistics.median(self.overheads), 0.0)
 
     def _warm_up(self, work: Callable[[], object]) -> float:
         """With the gate open, since loading a kernel and growing a pool wait for the GPU."""
@@ -123,18 +127,16 @@ class EventStopwatch:
             self.patience = min(_LEAST_PATIENCE + 2 * (time.perf_counter() - start), _MOST_PATIENCE / 2)
             self.longest = 2 * self.patience
 
-        seconds = self._sample(timed, None)
-        self.overhead = statistics.median(self._sample(bool, _MOST_PATIENCE) for _ in range(_CALIBRATIONS))
-        return seconds
+        return self._sample(timed, None)
 
-    def _sample(self, work: Callable[[], object], patience: float | None) -> float:
-        tools, stream = self.tools, self.stream
-        buffer = cupy.cuda.alloc(self.blocks * _THREADS * _SECTOR)  # From the pool, so candidates share one.
+    def _sample(self, work: Callable[[], object], patience: float | None, evicts: bool = True) -> float:
+        tools, stream, blocks = self.tools, self.stream, self.blocks * evicts
+        buffer = cupy.cuda.alloc(blocks * _THREADS * _SECTOR)  # From the pool, so that candidates share one.
         call(cuda.cuCtxSynchronize)
         tools.open.value = tools.expired.value = 0
         try:
-            if self.blocks:
-                _launch(tools.evict, self.blocks, _THREADS, stream, buffer.ptr)
+            if blocks:
+                _launch(tools.evict, blocks, _THREADS, stream, buffer.ptr)
             if patience:
                 _launch(tools.gate, 1, 1, stream, tools.flags, round(patience * 1e9))
             call(cuda.cuEventRecord, self.start.ptr, stream)

@@ -6,11 +6,12 @@ The counting is plain PTX, so a GPU needs no permission for it, and the simulato
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from gpulab.passes.borrow_variables import SLOT_SUFFIX
 from gpulab.passes.count import snippets
+from gpulab.passes.count.reconverge import Reconverger, starts_code
 from gpulab.passes.count.snippets import ADDRESS, CHOICE, TAKES
 from gpulab.passes.count.table import HISTOGRAM, PROBE, TABLE, Branch, Probe, Run, Table
 from gpulab.passes.guard.clone import Value, as_operand
@@ -42,7 +43,8 @@ _SECTOR = 32
 def count_kernel(tree: Tree, symbol: str, file: str | None, most_registers: int | None) -> tuple[Tree, Table]:
     """The result has no header. `file` is the user's text's name in `.loc` directives, or None for their own PTX."""
     survey, table = Surveyor(tree, file).survey(symbol), Table()
-    bodies = {function.name: _Counter(survey, function, table).body() for function in survey.functions}
+    additions = Reconverger(survey).additions
+    bodies = {each.name: _Counter(survey, each, table).body(additions(each)) for each in survey.functions}
     defined = {function.name: function for function in tree.functions}
     defined |= {alias: replace(defined[target], name=alias) for alias, target in aliases(tree).items()}
     for name in defined.keys() - bodies.keys():  # A table of pointers may name these, but they cannot be called.
@@ -86,12 +88,15 @@ class _Counter:
         self.probes: dict[object, tuple[int, list[Probe]]] = {}
         """Those of the present run, each with the offset that it records."""
 
-    def body(self) -> list[Statement]:
+    def body(self, additions: Mapping[int, list[Statement]]) -> list[Statement]:
         body: list[Statement] = []
         first, only_exit, after_call = len(self.table.runs), self._only_exit(), False
         run: Run | None = None
-        for statement, following in zip(self.statements, (*self.statements[1:], None), strict=False):
-            if isinstance(statement, Label) and getattr(following, "name", "") not in ("callprototype", "calltargets"):
+        for index, (statement, following) in enumerate(
+            zip(self.statements, (*self.statements[1:], None), strict=False)
+        ):
+            body += additions.get(index, ())
+            if starts_code(statement, following):
                 run = None
             if not isinstance(statement, Instruction):
                 body.append(statement)
@@ -190,8 +195,4 @@ def _narrow_down(access: Access, space: str | None) -> Iterator[Statement]:
         yield _make("selp.u32", CHOICE, 1, 0, names_in([access.unless])[0])
         yield _make("setp.eq.and.u32", TAKES, CHOICE, int(isinstance(access.unless, Expression)), TAKES)
     if space:
-        yield _make("selp.u32", CHOICE, 1, 0, TAKES)
-        yield _make(f"isspacep.{space}", TAKES, ADDRESS)
-        yield _make("setp.ne.and.u32", TAKES, CHOICE, 0, TAKES)
-        if space == "shared":
-            yield _make("cvta.to.shared.u64", ADDRESS, ADDRESS)
+        yield snippets.keep_space(space)

@@ -92,6 +92,15 @@ def note_stray_call() -> Scope:
     return _scope(f"red.global.max.u64 {_at(_COPY, table.STRAY_CALL)}, 1; exit;")
 
 
+def keep_space(space: str) -> Scope:
+    """For a generic address. Constant memory has global addresses too, but is read through another cache."""
+    if space == "shared":
+        also = f"cvta.to.shared.u64 {ADDRESS}, {ADDRESS};"
+    else:
+        also = f"isspacep.const %p, {ADDRESS}; not.pred %p, %p; and.pred {TAKES}, {TAKES}, %p;"
+    return _scope(f"isspacep.{space} %p, {ADDRESS}; and.pred {TAKES}, {TAKES}, %p; {also}")
+
+
 def _agree_with(neighbour: int, result: str) -> str:
     """Whether every lane has its neighbour's address, or a neighbour that takes no part."""
     return f"""

@@ -98,8 +98,8 @@ def build_counting(found: Found, contents: Contents, waits: bool, assembles: boo
     cubin, symbols = None, {variable.name for variable in tree.variables}
     if assembles:
         text = write_header(print_tree(tree).text, assembler.newest_ptx_version(), program.arch)
-        fusing = [option for option in contents.source.settings.assembler if "fmad" in option]
-        cubin, log = Assembler(program.arch, fusing).assemble(text)
+        options = [word for word in contents.source.settings.assembler if word.startswith(("-O", "--fmad="))]
+        cubin, log = Assembler(program.arch, options).assemble(text)
         if not cubin:
             complaint = next((row for row in log.splitlines() if "error" in row or "fatal" in row), log)
             raise UnsupportedError(f"{entry.name} cannot be profiled: the assembler refused its copy.\n{complaint}")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from gpulab.backends import selection
 from gpulab.backends.protocol import Backend
 from gpulab.display.progress import Progress
+from gpulab.display.quantities import counted
 from gpulab.errors import LaunchError
 from gpulab.runtime.diversion import diverted, refuse_if_diverted
 from gpulab.runtime.replay import Replay
@@ -46,6 +47,7 @@ class _Candidate:
         included = self.stopwatch.includes_host
         with diverted(self.replay.repeat):
             seconds = self.stopwatch.measure(self.work)
+        self.replay.refuse_if_unfinished()
         self.replay.rewind()
         if included != self.stopwatch.includes_host:
             self.samples.clear()
@@ -76,8 +78,12 @@ def _measure(
 def _take_samples(candidates: list[_Candidate], simulated: bool, progress: Progress) -> None:
     """One from each in turn, so that drift hits all alike, and starting with another in each round."""
 
+    def spent() -> float:
+        return (perf_counter() - start) / (_BUDGET * len(candidates))
+
     def one_round(turn: int) -> int:
         for index in range(len(candidates)):
+            progress.show(min(spent(), (turn + index / len(candidates)) / _FEWEST), counted(turn, "sample"))
             candidates[(index + turn) % len(candidates)].sample(len(candidates) > 1)
         return min(len(candidate.samples) for candidate in candidates)
 
@@ -90,9 +96,7 @@ def _take_samples(candidates: list[_Candidate], simulated: bool, progress: Progr
     start, count = perf_counter(), 0
     while count < (_SIMULATED if simulated else _MOST):
         count = one_round(count)
-        spent = (perf_counter() - start) / (_BUDGET * len(candidates))
-        progress.show(min(spent, count / _FEWEST), f"{count} samples")
-        if count >= _FEWEST and spent >= 1:
+        if count >= _FEWEST and spent() >= 1:
             return
         if count >= _ENOUGH and all(is_steady(candidate.samples) for candidate in candidates):
             return

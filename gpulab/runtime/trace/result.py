@@ -19,6 +19,7 @@ from gpulab.runtime.trace.scene import describe, scene
 from gpulab.sim.tracing import ACTIVE, EXITED, WAITING
 
 _MOST_ROWS = 24
+_LIVE = "trace[i] shows any step. In a notebook, after %load_ext gpulab, a trace shows as a stepper."
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,5 +138,5 @@ class Trace(Reported, Sequence[Step]):
                 Note(f"After the last step, number {len(self) - 1}:"),
                 self[-1]._scene(),
             ]
-            parts += [Folded("An outline, and the last step", views)] if folded else views
+            parts += [Folded("An outline, and the last step", views)] if folded else [*views, Note(_LIVE)]
         return Report(self._name, f"{counted(len(self), 'step')} of block {self.block}, on the simulator", parts)
