@@ -68,20 +68,14 @@ class Originals:
         try:
             yield
         finally:
-            for address, old in before.items() if self.backend.usable else ():
-                self._save_changes(queue, address, old)
-
-    def _save_changes(self, queue: Queue, address: int, old: NDArray[np.uint8]) -> None:
-        try:
-            differs = old != read(queue, address, old.size)
-        except LaunchError:  # The kernel has freed it.
-            return
-        changed = np.logical_or.reduceat(differs, np.arange(0, old.size, _GRAIN)) if old.size else differs
-        edges = np.flatnonzero(np.diff(changed, prepend=False, append=False)) * _GRAIN
-        for start, end in edges.reshape(-1, 2).tolist():
-            queue.upload(copy := self.allocate(old[start:end].size), old[start:end])
-            self._saved.append(_Saved(address + start, old[start:end].size, copy))
-        queue.wait()
+            # All are compared before any is saved, since the copies may come from the same pool.
+            changes = [
+                c for address, old in before.items() if self.backend.usable for c in _changes(queue, address, old)
+            ]
+            for address, old in changes:
+                queue.upload(copy := self.allocate(old.size), old)
+                queue.wait()
+                self._saved.append(_Saved(address, old.size, copy))
 
     def restore(self) -> None:
         """Last first, so that where two overlap, the older stays. Nothing is pending afterwards."""
@@ -93,6 +87,17 @@ class Originals:
                 for address, size, copy in reversed(self._saved):
                     queue.copy(address, copy, size)
                 queue.wait()
+
+
+def _changes(queue: Queue, address: int, old: NDArray[np.uint8]) -> list[tuple[int, NDArray[np.uint8]]]:
+    """Where memory differs from `old`, with what it held."""
+    try:
+        differs = old != read(queue, address, old.size)
+    except LaunchError:  # The kernel has freed it.
+        return []
+    changed = np.logical_or.reduceat(differs, np.arange(0, old.size, _GRAIN)) if old.size else differs
+    edges = np.flatnonzero(np.diff(changed, prepend=False, append=False)) * _GRAIN
+    return [(address + start, old[start:end]) for start, end in edges.reshape(-1, 2).tolist()]
 
 
 def read(queue: Queue, address: int, size: int) -> NDArray[np.uint8]:

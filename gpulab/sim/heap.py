@@ -58,6 +58,11 @@ class KernelHeap:
 kernel_heap = KernelHeap()
 
 
+def live_windows() -> list[int]:
+    with _lock:
+        return list(_live)
+
+
 def allocation_at(address: int) -> Allocation | None:
     return _live.get(address >> WINDOW_BITS)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpulab
+from gpulab.ptx.printer import print_tree
 from gpulab.runtime.profile.counting import build_counting
 from tests.profile import patterns
 from tests.profile.record_counts import NAMES, RECORDING
@@ -113,3 +114,42 @@ def test_the_counting_copy_of_a_course_kernel_assembles(sim, source):
         contents = case.launch(level)._launcher.kernel._contents
         built, table = build_counting(contents.find(case.kernel), contents, waits=False, assembles=True)
         assert built.program.cubin and table.runs
+
+
+STEADY = [n for n in CASES if n.startswith(("applications", "tiles", "sorts", "scans")) and n != "scans.look_back"]
+"""Kernels whose work does not depend on the order in which threads run."""
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("name", STEADY)
+def test_both_back_ends_count_a_course_kernel_alike(cupy, name):
+    launch, arguments = CASES[name].launch("O3"), CASES[name].arguments()
+    on_gpu = launch.profile(*arguments)
+    gpulab.use("sim")
+    assert launch.profile(*arguments).lines == on_gpu.lines
+
+
+SHAPES = {
+    "a loop with one way out": ("top: sub.u32 %t, %t, 1; setp.gt.s32 %p, %t, 0; @%p bra top;", 1),
+    "a choice in a loop": (
+        "top: @%p bra on; add.u32 %t, %t, 2; on: setp.lt.u32 %p, %t, 9; add.u32 %t, %t, 1; @%p bra top;",
+        2,
+    ),
+    "an early return": ("@%p ret; add.u32 %t, %t, 1;", 0),
+    "a barrier on the way": ("@%p bra on; barrier.sync 0; bra out; on: barrier.sync 0; out:", 0),
+    "a lock": ("top: atom.cas.b32 %t, [%x], 0, 1; setp.ne.u32 %p, %t, 0; @%p bra top; atom.exch.b32 %t, [%x], 0;", 0),
+}
+
+
+@pytest.mark.parametrize(("code", "joins"), SHAPES.values(), ids=SHAPES)
+def test_lanes_are_brought_together_only_where_none_can_be_waiting(backend, code, joins):
+    module = gpulab.compile_ptx(f""".entry k(.param .u64 x) {{
+        .reg .pred %p; .reg .b32 %t; .reg .b64 %x;
+        ld.param.u64 %x, [x]; mov.u32 %t, %tid.x; setp.lt.u32 %p, %t, 5;
+        {code}
+        st.global.u32 [%x+4], 1;
+    }}""")
+    counting, _ = build_counting(module._contents.find("k"), module._contents, waits=False, assembles=False)
+    assert print_tree(counting.program.tree).text.count("bar.warp.sync") == joins
+    requests = module["k"][1, 32].profile(np.zeros(2, np.uint32)).lines[5]["global_store_requests"]
+    assert requests == 1 if joins else requests >= 1

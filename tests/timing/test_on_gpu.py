@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gpulab
+from tests.guards.endless import stop_after
 from tests.support import SAXPY_CUDA
 
 pytestmark = pytest.mark.nvrtc
@@ -95,3 +96,10 @@ def test_a_graph_capture_is_refused_and_survives(cupy, wait):
         stream.end_capture().launch()
         stream.synchronize()
     assert x.item() == 2
+
+
+def test_stop_ends_the_sampling_and_puts_memory_back(cupy, wait):
+    x = cupy.zeros(1, "f")
+    with pytest.raises(KeyboardInterrupt), stop_after(0.3):
+        wait[1, 1].time(x, 100_000)
+    assert x.item() == 0 and wait[1, 1].time(x, 200).median == about(200)

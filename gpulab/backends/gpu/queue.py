@@ -117,5 +117,14 @@ class GpuQueue:
         words, misses = np.unique(words[(words >= _LOWEST_ADDRESS) & (words < _HIGHEST_ADDRESS)]), 0
         while words.size and misses < _MOST_MISSES:
             if found := self.device.allocation_at(int(words[-1])):
-                yield found
+                yield from _mappings(int(words[-1]), *found)
             words, misses = words[: words.searchsorted(np.uint64(found[0])) if found else -1], misses + (not found)
+
+
+def _mappings(address: int, start: int, size: int) -> Iterator[tuple[int, int]]:
+    """What is mapped around an address. A reserved range, as PyTorch's expandable segments have, can have holes."""
+    for upwards in (True, False):
+        at = address
+        while start <= at < start + size and not (found := driver.cuda.cuMemGetAddressRange(at))[0]:
+            yield int(found[1]), int(found[2])
+            at = int(found[1]) + (int(found[2]) if upwards else -1)

@@ -19,10 +19,12 @@ _CHUNK = 1 << 20
 
 def pointees(data: NDArray[np.uint8]) -> Iterator[heap.Allocation]:
     """The allocations that the data may point to. A packed struct can hold a pointer at any byte."""
+    live = np.array(heap.live_windows() or [0], np.uint64)
+    lowest, highest = live.min(), live.max()
     for start in range(0, data.size - 7, _CHUNK):
         count = min(_CHUNK, data.size - 7 - start)
         windows = np.ndarray(count, np.uint64, data, start, (1,)) >> heap.WINDOW_BITS
-        for window in np.unique(windows[windows > 0]).tolist():
+        for window in np.intersect1d(windows[(windows >= lowest) & (windows <= highest)], live).tolist():
             if found := heap.allocation_at(window << heap.WINDOW_BITS):
                 yield found
 

@@ -66,7 +66,9 @@ class Reconverger:
         blocks = _blocks(function)
         dominators = _dominators(blocks)
         for block in dominators:
-            if len(block.predecessors) > 1 and block.instructions and (split := self._split(block, dominators)):
+            # Lanes can arrive apart by several ways, or by one way out of a loop.
+            can_part = len(block.predecessors) > 1 or any(len(each.successors) > 1 for each in block.predecessors)
+            if can_part and (split := self._split(block, dominators)):
                 tie(split.end, block.start)
             start, callee = block.start, None
             for index, instruction in block.instructions.items():

@@ -20,7 +20,10 @@ _NO_GPU_TIME = (
     "This is no GPU time. It is how long the simulator took on the CPU, which says nothing about a GPU, "
     "not even which of two kernels is faster there. launch.profile gives counts that do hold on a GPU."
 )
-_INCLUDES_HOST = "{} waits for the GPU, as .get() and .item() do, so the host's time is part of this figure."
+_INCLUDES_HOST = (
+    "{} waits for the GPU, so the host's time is part of this figure. "
+    ".get() and .item() wait, and so do a thousand launches or more in a row."
+)
 _NO_WORK = (
     "{} gave the current stream no work. Is the kernel called, and not just named? "
     "Work on a stream of its own, as JAX's is, is not seen."
