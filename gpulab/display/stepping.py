@@ -27,7 +27,18 @@ _CELL = "padding:0 3px;white-space:pre;max-width:none;"
 
 class Cell(NamedTuple):
     text: str
+    """A number."""
     mark: str
+
+
+def _brief(text: str) -> str:
+    """A fraction in three or four characters, so that 32 fit across the page. Its tooltip has the rest."""
+    if "." not in text:
+        return text
+    value = float(text)
+    if 0.01 <= abs(value) < 1:
+        return f"{value:.2f}".replace("0.", ".")
+    return f"{value:.3g}" if 1 <= abs(value) < 999 else f"{value:.0f}" if 1 <= abs(value) < 1e5 else f"{value:.0e}"
 
 
 def _key(entries: Mapping[str, str]) -> str:
@@ -59,7 +70,7 @@ class Grid:
     def html(self) -> str:
         def row(label: str, cells: Sequence[Cell]) -> str:
             inner = "".join(
-                f'<td style="{_CELL}text-align:right;background:{_MARKS[mark]}">{escape(text)}</td>'
+                f'<td style="{_CELL}text-align:right;background:{_MARKS[mark]}" title="{text}">{_brief(text)}</td>'
                 for text, mark in cells
             )
             if self._is_uniform(cells):

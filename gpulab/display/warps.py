@@ -94,13 +94,14 @@ def sectors(title: str, whose: str, addresses: Mapping[int, int], width: int, is
         for x, colour, opacity, meaning in ((0, BLUE, 1, "asked for"), (80, RED, 0.3, "moved for nothing")):
             shapes += [_box(_LEFT + x, _BELOW + 38, 9, 9, colour, opacity), _text(_LEFT + x + 13, 98, meaning, "start")]
     verdict = counted(len(touched), "sector")
-    verdict += f", so {moved} bytes are moved for the {used} that it asks for" if used < moved else ", all of them used"
+    verdict += f", so {moved} bytes are moved for the {used} asked for" if used < moved else ", all of them used"
     return Drawing(title, verdict, whose, is_bad, "".join(shapes), _BELOW + (50 if used < moved else 36))
 
 
 def banks(
-    title: str, whose: str, addresses: Mapping[int, int], width: int, wavefronts: Mapping[int, int], is_bad: bool
+    title: str, whose: str, addresses: Mapping[int, int], width: int, wavefronts: Mapping[int, int], extra: set[int]
 ) -> Drawing:
+    """The `extra` wavefronts are those that conflicts caused."""
     count, words = max(wavefronts.values()) + 1, max(width // _WORD, 1)
     columns = {lane: _LEFT + at // _WORD % _BANKS * _PITCH for lane, at in addresses.items()}
     shapes = [*_lanes({lane: x + _BOX / 2 for lane, x in columns.items()}), _label(_BELOW + 11, "bank")]
@@ -111,18 +112,18 @@ def banks(
     lowest, size = min(addresses.values()) // _WORD, (words - 1) * _PITCH + _BOX
     served = {(row, columns[lane]): addresses[lane] // _WORD - lowest for lane, row in wavefronts.items()}
     for (row, x), word in sorted(served.items()):
-        shapes.append(_box(x, top + row * pitch, size, pitch - 1, RED if row and is_bad else BLUE))
+        shapes.append(_box(x, top + row * pitch, size, pitch - 1, RED if row in extra else BLUE))
         if pitch >= 12:
             shapes.append(f'<g font-size="8">{_text(x + size / 2, top + row * pitch + 9.5, word, fill="#fff")}</g>')
-    legend = "Each box is a word, numbered from the lowest"
+    legend = f"Each box is {'a word' if words == 1 else f'{words} words'}, numbered from the lowest"
     if pitch < 12:
         first, second, third, *_, last = sorted(served.values())
-        legend = f"The boxes are words {first}, {second}, {third}, ... {last}"
+        legend = f"The boxes start at words {first}, {second}, {third}, ... {last}"
     shapes.append(_text(_LEFT, top + count * pitch + 11, f"{legend}. Words that are 32 apart share a bank.", "start"))
     shapes += [_label(top + row * pitch + pitch / 2 + 3, f"wavefront {row + 1}") for row in {0, count - 1}]
     verdict = counted(count, "wavefront")
-    if is_bad:
-        verdict += ", one after another, since a bank serves one word at a time"
-    elif count == 1:
-        verdict += ", since no bank is asked for two words"
-    return Drawing(title, verdict, whose, is_bad, "".join(shapes), round(top + count * pitch + 16))
+    if extra:
+        verdict += ", since a bank serves one word at a time"
+    else:
+        verdict += ", since no bank is asked for two words" if count == 1 else ", the fewest for accesses this wide"
+    return Drawing(title, verdict, whose, bool(extra), "".join(shapes), round(top + count * pitch + 16))

@@ -32,7 +32,7 @@ def test_the_transposes_tell_their_story(backend):
     assert padded.findings == ()
     assert "32 sectors, so 1024 bytes are moved for the 128" in repr(naive)
     assert "load 32-way" in repr(tiled) and "32 wavefronts" in tiled._repr_html_()
-    assert "neighbours are 132 bytes apart" in padded._repr_html_()
+    assert "lanes 132 bytes apart" in padded._repr_html_()
 
 
 @pytest.mark.parametrize(

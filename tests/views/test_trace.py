@@ -3,6 +3,7 @@
 import gc
 import pickle
 import weakref
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -156,11 +157,14 @@ def test_a_course_kernel_runs_the_instructions_that_its_profile_counts(sim, name
     """The two share no counting code. A guarded instruction counts for all lanes in one, and for some in the other."""
     case = CASES[name]
     launch = case.launch("O3")._launcher.kernel.configure(1, case.block, shared=case.shared)
-    trace, lines = launch.trace(*case.arguments(), limit=3000), launch.profile(*case.arguments()).lines
-    assert trace.fault is None and trace[len(trace) // 2]._repr_html_() and repr(trace)
+    trace, lines = launch.trace(*case.arguments()), launch.profile(*case.arguments()).lines
+    assert not (trace.fault or trace.truncated) and trace[len(trace) // 2]._repr_html_() and repr(trace)
     guarded = {step.line for step in trace if step.instruction[0] == "@" and " bra" not in step.instruction}
-    for line in () if trace.truncated else lines.keys() - guarded - {0} if 0 not in lines else ():
-        assert sum(step.active.sum() for step in trace if step.line == line) == lines[line]["thread_instructions"], line
+    ran = Counter()
+    for step in trace:
+        ran[step.line] += int(step.active.sum())
+    compared = ran.keys() - guarded
+    assert compared and {n: ran[n] for n in compared} == {n: lines[n]["thread_instructions"] for n in compared}
 
 
 def test_a_trace_is_plain_data_that_holds_no_array(sim):

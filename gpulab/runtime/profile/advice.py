@@ -51,9 +51,12 @@ def stride_of(request: Request) -> int | None:
 
 def _sectors(traffic: Traffic) -> str:
     request, stride = traffic.worst, stride_of(traffic.worst)
-    pieces = 1 + sum(abs(step) > request.width for step in _steps(request))
-    if pieces == 1:
-        reason = f"a warp's addresses start {min(request.addresses.values()) % SECTOR} bytes into a sector"
+    ordered = sorted(request.addresses.values())
+    pieces = 1 + sum(after - before > request.width for before, after in itertools.pairwise(ordered))
+    if pieces == 1 and ordered[0] % SECTOR:
+        reason = f"a warp's addresses start {ordered[0] % SECTOR} bytes into a sector"
+    elif pieces == 1:
+        reason = "some warps' addresses do not fill their sectors"
     elif stride and stride > request.width:
         reason = f"neighbouring threads are {stride} bytes apart"
     elif stride is not None:

@@ -28,12 +28,16 @@ class Request(NamedTuple):
     warp: int
     array: str | None
 
+    @property
+    def pass_lanes(self) -> int:
+        """How many lanes go through shared memory together."""
+        at = self.addresses
+        paired = self.pairs and any(all(at.get(lane ^ apart, at[lane]) == at[lane] for lane in at) for apart in (1, 2))
+        return BANKS * WORD // max(self.width, WORD) * (1 + paired)
+
     def wavefronts(self) -> dict[int, int]:
         """For each lane of an access to shared memory, which wavefront serves it."""
-        unit, at = max(self.width, WORD), self.addresses
-        lanes = BANKS * WORD // unit
-        if self.pairs and any(all(at.get(lane ^ apart, at[lane]) == at[lane] for lane in at) for apart in (1, 2)):
-            lanes *= 2
+        unit, at, lanes = max(self.width, WORD), self.addresses, self.pass_lanes
         served: dict[int, int] = {}
         for start in range(0, 32, lanes):
             first = max(served.values(), default=-1) + 1

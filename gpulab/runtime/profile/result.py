@@ -98,7 +98,9 @@ def _picture(traffic: Traffic, is_bad: bool) -> warps.Drawing:
     title = f"{where(traffic.line).capitalize()}, {traffic.space} {traffic.kind}{array}"
     whose = f"warp {request.warp} of block {request.block}"
     if (apart := stride_of(request)) and apart != request.width:
-        whose += f"; neighbours are {apart} bytes apart"
+        whose += f", lanes {apart} bytes apart"
     if traffic.space == "global":
         return warps.sectors(title, whose, request.addresses, request.width, is_bad)
-    return warps.banks(title, whose, request.addresses, request.width, request.wavefronts(), is_bad)
+    served, size = request.wavefronts(), request.pass_lanes
+    first = {min(row for other, row in served.items() if other // size == lane // size) for lane in served}
+    return warps.banks(title, whose, request.addresses, request.width, served, set(served.values()) - first)

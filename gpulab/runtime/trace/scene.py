@@ -65,7 +65,7 @@ def scene(history: History, index: int, warp: int | None, fault: KernelFault | N
 def _number(value: Any) -> str:
     if isinstance(value, bytes):
         return f"0x{value[::-1].hex()}"
-    return f"{value:.4g}" if isinstance(value, float) else str(int(value))
+    return f"{value:.7g}" if isinstance(value, float) else str(int(value))
 
 
 def _registers(history: History, index: int, warp: int) -> Grid:
