@@ -20,10 +20,10 @@ MAY_IMPORT = {
     "sim": {"ptx"},
     "backends": {"ptx", "toolchain", "sim"},
     "runtime": {"ptx", "passes", "toolchain", "sim", "backends", "display"},
-    "monitor": {"toolchain", "backends", "display", "runtime"},
-    "widgets": {"toolchain", "backends", "display", "runtime", "monitor"},
-    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "monitor", "widgets"},
-    "__main__": {"display", "monitor"},
+    "fft": {"toolchain", "backends", "display", "runtime"},
+    "programs": {"toolchain", "backends", "display", "runtime"},
+    "widgets": {"toolchain", "backends", "display", "runtime"},
+    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "fft", "programs", "widgets"},
 }
 
 

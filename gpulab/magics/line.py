@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import inspect
+from collections.abc import Callable
 from typing import Any, NoReturn
+
+from IPython.core.magic import no_var_expand
 
 from gpulab.errors import GpuLabError
 from gpulab.toolchain.options import split_words
@@ -16,6 +20,8 @@ class LineParser(argparse.ArgumentParser):
         super().__init__(prog=prog, add_help=False, allow_abbrev=False)
         self.error_type = error
         self.takes_value: set[str] = set()
+        self.replaced: dict[str, str] = {}
+        """Another tool's flags, with the way to do the same here."""
 
     def add_argument(self, *flags: str, **settings: Any) -> argparse.Action:
         action = super().add_argument(*flags, **settings)
@@ -36,6 +42,8 @@ class LineParser(argparse.ArgumentParser):
         for word, end in pieces:
             if word.startswith("#"):
                 break
+            if way := self.replaced.get(flag := word.partition("=")[0]):
+                raise self.error_type(f"{self.prog}: {flag} is nvcc4jupyter's. {way}.")
             if word == "--run" and word in self.takes_value:
                 code = line[end:].strip() or self.error("--run needs some Python after it")
                 break
@@ -45,6 +53,16 @@ class LineParser(argparse.ArgumentParser):
             elif word[:2] in ("-D", "-I") and word[:2] in self.takes_value:
                 word = f"{word[:2]}={word[2:]}"
             words.append(word)
-        arguments = self.parse_args(words)
+        arguments = self.parse_intermixed_args(words)
         arguments.run = code or getattr(arguments, "run", None)
         return arguments
+
+
+def magic(kind: Any, parser: LineParser) -> Callable[[Callable[..., Any]], Any]:
+    """Register a method as a magic whose line is never expanded, and add its flags to its help."""
+
+    def decorate(method: Callable[..., Any]) -> Any:
+        method.__doc__ = f"{inspect.getdoc(method)}\n\n{parser.format_help()}"
+        return kind(no_var_expand(method))
+
+    return decorate

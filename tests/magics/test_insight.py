@@ -3,12 +3,12 @@
 import pytest
 
 import gpulab
-from tests.magics.test_kernels import _shell, run  # noqa: F401
+from tests.magics.test_kernels import run
 from tests.support import SAXPY_PTX, vectors
 
 
 @pytest.fixture
-def shell(_shell, backend):  # noqa: F811
+def shell(_shell, backend):
     _shell.reset()
     x, y = vectors()
     _shell.user_ns.update(saxpy=gpulab.compile_ptx(SAXPY_PTX)["saxpy"], x=x, y=y)
