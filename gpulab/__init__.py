@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from gpulab import fft
     from gpulab.runtime.compiling import compile_cuda, compile_ptx, load, use
     from gpulab.runtime.registry import modules
+    from gpulab.runtime.timing import compare, time
     from gpulab.runtime.transfer import to_device, to_host
 
 __version__ = "0.1.0"
@@ -47,11 +48,13 @@ __all__ = [
     "LaunchError",
     "RaceWarning",
     "UnsupportedError",
+    "compare",
     "compile_cuda",
     "compile_ptx",
     "fft",
     "load",
     "modules",
+    "time",
     "to_device",
     "to_host",
     "use",
@@ -60,6 +63,7 @@ __all__ = [
 # Imported on first use, so that a program pays only for the parts that it calls.
 _HOMES = {
     **dict.fromkeys(("compile_cuda", "compile_ptx", "load", "use"), "gpulab.runtime.compiling"),
+    **dict.fromkeys(("compare", "time"), "gpulab.runtime.timing"),
     **dict.fromkeys(("to_device", "to_host"), "gpulab.runtime.transfer"),
     "modules": "gpulab.runtime.registry",
 }

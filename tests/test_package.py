@@ -22,7 +22,8 @@ MAY_IMPORT = {
     "runtime": {"ptx", "passes", "toolchain", "sim", "backends", "display"},
     "fft": {"toolchain", "backends", "display", "runtime"},
     "programs": {"toolchain", "backends", "display", "runtime"},
-    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "fft", "programs"},
+    "widgets": {"toolchain", "backends", "display", "runtime"},
+    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "fft", "programs", "widgets"},
 }
 
 
