@@ -18,6 +18,7 @@ from gpulab.runtime.signature import show_signature
 
 if TYPE_CHECKING:
     from gpulab.runtime.module import Module
+    from gpulab.runtime.occupancy import Occupancy
 
 Dimensions: TypeAlias = int | Sequence[int]
 _MAX_PLANS = 256
@@ -81,6 +82,12 @@ class Kernel(Reported):
         """The same loaded kernel as a `cupy.RawKernel`, which checks nothing."""
         entry, built = self._entry, self._contents.find(self._name).build
         return self._contents.residence(built).images[built].function(entry.symbol, entry.name).raw()
+
+    def occupancy(self, block: Dimensions, shared: int = 0) -> Occupancy:
+        """How many blocks of this size fit on one multiprocessor, and what limits that. `shared` is in bytes."""
+        from gpulab.runtime.occupancy import occupancy_of
+
+        return occupancy_of(self, block, shared)
 
     def configure(
         self,

@@ -89,10 +89,10 @@ class Occupancy(Reported):
             percentages = [100 * self._with(**{field: value}).fraction for value in values]
             return Curve(title, [value / unit for value in values], percentages, getattr(self._demand, field) / unit)
 
-        threads = curve("Threads a block", "threads", [1, *range(WARP, MOST_THREADS + 1, WARP)])
-        registers = curve("Registers a thread", "registers", [1, *range(8, MOST_REGISTERS, 8), MOST_REGISTERS])
+        threads = curve("Threads per block", "threads", [1, *range(WARP, MOST_THREADS + 1, WARP)])
+        registers = curve("Registers per thread", "registers", [1, *range(8, MOST_REGISTERS, 8), MOST_REGISTERS])
         steps = sorted({0, *map(self._shared_for, range(1, self._multiprocessor.blocks + 1))})
-        shared = curve("Shared memory a block (KiB)", "shared", steps, 1024)
+        shared = curve("Shared memory per block (KiB)", "shared", steps, 1024)
         return [threads, registers, shared] if self._demand.registers else [threads, shared]
 
     def _shared_for(self, blocks: int) -> int:
@@ -105,7 +105,7 @@ class Occupancy(Reported):
             return f"cannot run: its {self.limited_by} leave{'s' * (not self.limited_by.endswith('s'))} no room"
         warps = f"{self.blocks_per_sm * self._demand.warps} of {self._multiprocessor.warps} warps"
         limit = f", limited by {self.limited_by}" * (self.fraction < 1)
-        return f"{self.fraction:.0%} occupancy ({counted(self.blocks_per_sm, 'block')} an SM, {warps}){limit}"
+        return f"{self.fraction:.0%} occupancy ({counted(self.blocks_per_sm, 'block')} per SM, {warps}){limit}"
 
     def _resources(self) -> Table:
         sm, demand, limits = self._multiprocessor, self._demand, self._limits
