@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from gpulab.backends import inventory
 from gpulab.backends.arrays import ArrayView
 from gpulab.backends.gpu import library
 from gpulab.backends.gpu.probe import probe
@@ -65,6 +66,13 @@ def _fall_back(problem: str | None) -> Backend:
     return simulator()
 
 
+def _existing(ordinal: int) -> int:
+    count = probe().device_count
+    if not 0 <= ordinal < count:
+        raise BackendError(f"There is no GPU {ordinal}: the devices are numbered 0 to {count - 1}.")
+    return ordinal
+
+
 def _open(choice: str | int) -> Backend:
     if choice == "sim":
         return simulator()
@@ -75,9 +83,7 @@ def _open(choice: str | int) -> Backend:
         raise BackendError(f'{finding.problem} To run without a GPU, call gpulab.use("sim").')
     from gpulab.backends.gpu.device import Device, default_ordinal
 
-    ordinal = default_ordinal() if isinstance(choice, str) else choice
-    if not 0 <= ordinal < finding.device_count:
-        raise BackendError(f"There is no GPU {ordinal}: the devices are numbered 0 to {finding.device_count - 1}.")
+    ordinal = _existing(default_ordinal() if isinstance(choice, str) else choice)
     if ordinal not in _devices:
         _devices[ordinal] = Device(ordinal)
     return _devices[ordinal]
@@ -110,14 +116,33 @@ def available() -> Backend | None:
         return None
 
 
+def intended() -> int | None:
+    """The number of the GPU that the next launch would use, or None for the simulator. It creates no context."""
+    if _current is not None:
+        return specification(_current).ordinal
+    choice = _parse(os.environ.get("GPULAB_BACKEND") or "auto", "GPULAB_BACKEND")
+    if choice == "sim" or not (finding := probe()).device_count:
+        return None
+    if isinstance(choice, int):
+        return _existing(choice)
+    if finding.problem:
+        return 0
+    from gpulab.backends.gpu.device import default_ordinal
+
+    return default_ordinal()
+
+
+def opened() -> Backend | None:
+    """The current back end, if anything has needed one yet."""
+    return _current
+
+
 def specification(backend: Backend) -> Specification:
     """The limits and peak rates of a back end's device."""
     for ordinal, device in list(_devices.items()):
         if device is backend:
             return library.specification(ordinal)
-    from gpulab.backends.sim.specification import SIMULATED
-
-    return SIMULATED
+    return inventory.simulated()
 
 
 def holding(array: ArrayView) -> Backend:

@@ -72,13 +72,28 @@ def ask(function: str, *arguments: object, kind: Any = ctypes.c_int) -> int:
     return int(answer.value)
 
 
+def dotted(version: int) -> str:
+    """CUDA writes 12.9 as 12090."""
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+def has_context(ordinal: int) -> bool:
+    """Whether any library in this process has started the device's primary context."""
+    device, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+    load().cuDeviceGet(ctypes.byref(device), ordinal)
+    load().cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(active))
+    return bool(active.value)
+
+
 @functools.cache
 def _attribute_names() -> dict[int, str]:
     try:
         from cuda.bindings.driver import CUdevice_attribute
     except ImportError:
         return _NEEDED
-    names = {int(each): each.name.removeprefix("CU_DEVICE_ATTRIBUTE_") for each in CUdevice_attribute}
+    # Deprecated names follow the current ones, under the same numbers.
+    members = reversed(CUdevice_attribute.__members__.items())
+    names = {int(number): name.removeprefix("CU_DEVICE_ATTRIBUTE_") for name, number in members}
     return {number: name for number, name in names.items() if name != "MAX"} | _NEEDED
 
 

@@ -6,16 +6,16 @@ import contextlib
 import ctypes
 import functools
 import os
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from gpulab.backends.gpu import library
 from gpulab.toolchain.locate import cuda_major
 
-_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"  # libcuda.so is only for linking.
 _WSL_DRIVER = "/usr/lib/wsl/lib/libcuda.so.1"
 _CUPY_WHEELS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
-_NOT_INITIALIZED, _STUB, _NO_DEVICE, _MISMATCH = 3, 34, 100, (803, 804)
+_NOT_INITIALIZED, _STUB, _MISMATCH = 3, 34, (803, 804)
+NO_DEVICE = 100
 
 
 class Finding(NamedTuple):
@@ -29,27 +29,39 @@ class Finding(NamedTuple):
 def probe() -> Finding:
     """Runs once: a driver that failed to start is not called again, since such calls can hang."""
     try:
-        driver = ctypes.CDLL(_DRIVER)
+        driver = library.load()
         status = driver.cuInit(0)
-    except (OSError, AttributeError):
-        if _has_nvidia_hardware():
-            return Finding(
-                f"This machine has an NVIDIA GPU, but its driver, {_DRIVER}, cannot be loaded. "
-                "Install the NVIDIA driver; for a container, start it with --gpus all."
-            )
-        return Finding(
-            f"There is no NVIDIA GPU here ({_DRIVER} was not found). "
-            "For a GPU on Colab, choose Runtime > Change runtime type.",
-            has_gpu=False,
-        )
+    except (OSError, AttributeError) as error:
+        return explain_unloadable(error)
     if status:
-        return _explain(status)
+        return explain_status(status)
     version, count = ctypes.c_int(), ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
     driver.cuDeviceGetCount(ctypes.byref(count))
     if not count.value:
-        return _explain(_NO_DEVICE)
-    return Finding(_package_problem(version.value // 1000), device_count=count.value)
+        return explain_status(NO_DEVICE)
+    major = version.value // 1000
+    return Finding(driver_problem(major) or package_problem(major), device_count=count.value)
+
+
+def explain_unloadable(error: OSError | AttributeError) -> Finding:
+    # The loader starts with a whole path only if it found a file.
+    if os.path.isabs(path := str(error).partition(": ")[0]):
+        return Finding(
+            f"{path} is damaged, or is not an NVIDIA driver. Reinstall the driver, or take that folder out of "
+            "LD_LIBRARY_PATH, and restart.",
+            has_gpu=_has_nvidia_hardware(),
+        )
+    if _has_nvidia_hardware():
+        return Finding(
+            f"This machine has an NVIDIA GPU, but its driver, {library.NAME}, cannot be loaded. "
+            "Install the NVIDIA driver; for a container, start it with --gpus all."
+        )
+    return Finding(
+        f"There is no NVIDIA GPU here ({library.NAME} was not found). "
+        "For a GPU on Colab, choose Runtime > Change runtime type.",
+        has_gpu=False,
+    )
 
 
 def _has_nvidia_hardware() -> bool:
@@ -63,16 +75,9 @@ def _has_nvidia_hardware() -> bool:
     return False
 
 
-def _mapped_driver() -> str:
-    with contextlib.suppress(OSError):
-        for row in Path("/proc/self/maps").read_text().splitlines():
-            if "/libcuda.so" in row:
-                return row[row.index("/") :]
-    return _DRIVER
-
-
-def _explain(status: int) -> Finding:
-    path = _mapped_driver()
+def explain_status(status: int) -> Finding:
+    """Why `cuInit` failed."""
+    path = library.mapped_file()
     if os.path.exists(_WSL_DRIVER) and not path.startswith("/usr/lib/wsl/"):
         return Finding(
             f"{path} hides the Windows driver that WSL provides (CUDA error {status}). "
@@ -84,7 +89,7 @@ def _explain(status: int) -> Finding:
             "Take its folder out of LD_LIBRARY_PATH, and restart.",
             has_gpu=_has_nvidia_hardware(),
         )
-    if status == _NO_DEVICE:
+    if status == NO_DEVICE:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         remedy = "Check that nvidia-smi lists one."
         if visible is not None:
@@ -99,14 +104,22 @@ def _explain(status: int) -> Finding:
     return Finding(f"The NVIDIA driver, {path}, failed to start with CUDA error {status}. Check that nvidia-smi works.")
 
 
-def _package_problem(driver_major: int) -> str | None:
-    from importlib import metadata
-
+def driver_problem(driver_major: int) -> str | None:
     if driver_major < 12:
         return (
             f"The NVIDIA driver supports CUDA {driver_major}, and gpulab needs 12. Update it to release 525 or later."
         )
-    wheels = [name for name in _CUPY_WHEELS if next(iter(metadata.distributions(name=name)), None)]
+    return None
+
+
+def cupy_wheels() -> list[str]:
+    from importlib import metadata
+
+    return [name for name in _CUPY_WHEELS if next(iter(metadata.distributions(name=name)), None)]
+
+
+def package_problem(driver_major: int) -> str | None:
+    wheels = cupy_wheels()
     if len(wheels) > 1:
         names = " ".join(wheels)
         return (
@@ -118,9 +131,9 @@ def _package_problem(driver_major: int) -> str | None:
     remedy = f'From the gpulab folder, run pip install ".[{extra}]", and restart.'
     if major is None:
         return f"There is a GPU, but cuda-bindings is not installed. {remedy}"
-    if major > driver_major:
+    if (newest := max(major, 13 * ("cupy-cuda13x" in wheels))) > driver_major:
         return (
-            f"The CUDA {major} packages are installed, but the NVIDIA driver only supports CUDA {driver_major}. "
+            f"The CUDA {newest} packages are installed, but the NVIDIA driver only supports CUDA {driver_major}. "
             f'Update the driver, or install gpulab with ".[{extra}]" in a new environment.'
         )
     try:
