@@ -33,6 +33,9 @@ from gpulab.errors import (
 )
 
 if TYPE_CHECKING:
+    from gpulab.monitor.devices import devices
+    from gpulab.monitor.doctor import doctor
+    from gpulab.monitor.memory import memory
     from gpulab.runtime.compiling import compile_cuda, compile_ptx, load, use
     from gpulab.runtime.registry import modules
     from gpulab.runtime.transfer import to_device, to_host
@@ -48,7 +51,10 @@ __all__ = [
     "UnsupportedError",
     "compile_cuda",
     "compile_ptx",
+    "devices",
+    "doctor",
     "load",
+    "memory",
     "modules",
     "to_device",
     "to_host",
@@ -59,6 +65,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("compile_cuda", "compile_ptx", "load", "use"), "gpulab.runtime.compiling"),
     **dict.fromkeys(("to_device", "to_host"), "gpulab.runtime.transfer"),
+    **{name: f"gpulab.monitor.{name}" for name in ("devices", "doctor", "memory")},
     "modules": "gpulab.runtime.registry",
 }
 

@@ -164,6 +164,9 @@ class Lab:
         """What the notebook's file would hold for this cell."""
         return self._notebook("return panel.content.widgets[argument].model.toJSON().outputs;", index)
 
+    def clear(self, index):
+        self._notebook("panel.content.widgets[argument].model.outputs.clear();", index)
+
     def interrupt(self):
         self._notebook("await panel.sessionContext.session.kernel.interrupt();")
 

@@ -7,11 +7,12 @@ import pytest
 import gpulab
 from tests.support import ROOT, SAXPY_PTX, run_python
 
-LEAVES = {"errors", "text", "stories"}
+LEAVES = {"errors", "text", "stories", "multiprocessor"}
 MAY_IMPORT = {
     "errors": set(),
     "text": set(),
     "stories": set(),
+    "multiprocessor": set(),
     "ptx": set(),
     "toolchain": set(),
     "display": set(),
@@ -19,7 +20,10 @@ MAY_IMPORT = {
     "sim": {"ptx"},
     "backends": {"ptx", "toolchain", "sim"},
     "runtime": {"ptx", "passes", "toolchain", "sim", "backends", "display"},
-    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime"},
+    "monitor": {"toolchain", "backends", "display", "runtime"},
+    "widgets": {"toolchain", "backends", "display", "runtime", "monitor"},
+    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "monitor", "widgets"},
+    "__main__": {"display", "monitor"},
 }
 
 

@@ -8,6 +8,7 @@ from IPython.display import display
 
 from gpulab.backends import selection
 from gpulab.display.report import Note, Report
+from gpulab.magics import monitor
 from gpulab.magics.kernels import GpuLabMagics
 
 
@@ -17,4 +18,5 @@ def register(shell: Any) -> None:
     magics = GpuLabMagics(shell)
     shell.register_magics(magics)
     shell.events.register("pre_run_cell", magics.remember_cell)
+    monitor.register(shell)
     selection.announce = lambda notice: display(Report("No GPU", parts=[Note(notice)]))

@@ -1,0 +1,221 @@
+"""The doctor's steps, from loading the driver to an FFT. They run in a child process, which a driver may crash."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+from gpulab.backends.gpu import library, probe
+from gpulab.display.quantities import counted, size
+from gpulab.toolchain import assembler, locate
+
+MARK = "\x1egpulab-doctor "
+"""Starts each line for the parent, since drivers and libraries print too."""
+_DRIVER_REMEDY = "Check that nvidia-smi works; if it does not, reinstall the NVIDIA driver and reboot."
+_SAXPY = """
+__global__ void saxpy(float a, const float* x, float* y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] += a * x[i];
+}"""
+_HEADERS = ("cuda_fp16.h", "crt/mma.h", "cuda/std/version")  # One from each package that brings headers.
+_ELEMENTS = 1000
+
+
+class Failure(Exception):
+    def __init__(self, detail: str, remedy: str | None = None) -> None:
+        super().__init__(detail)
+        self.remedy = remedy
+
+
+def _diagnosed(detail: str, problem: str | None) -> Failure:
+    """The last sentence of each of the probe's problems is its remedy."""
+    diagnosis, _, remedy = (problem or "").rpartition(". ")
+    return Failure(f"{detail}\n{diagnosis}.", remedy)
+
+
+def _driver() -> str:
+    try:
+        library.load().cuInit  # noqa: B018
+    except (OSError, AttributeError) as error:
+        raise _diagnosed(str(error), probe.explain_unloadable(error).problem) from None
+    return f"{library.NAME} is {library.mapped_file()}"
+
+
+def _initialise() -> str:
+    if status := library.load().cuInit(0):
+        raise _diagnosed(library.describe(status), probe.explain_status(status).problem)
+    return "cuInit succeeded"
+
+
+def _driver_version() -> str:
+    version = library.ask("cuDriverGetVersion")
+    detail = f"supports CUDA {library.dotted(version)}"
+    if problem := probe.driver_problem(version // 1000):
+        raise _diagnosed(detail, problem)
+    return detail
+
+
+def _devices() -> str:
+    if not (found := [library.specification(ordinal) for ordinal in range(library.ask("cuDeviceGetCount"))]):
+        raise _diagnosed(library.describe(probe.NO_DEVICE), probe.explain_status(probe.NO_DEVICE).problem)
+    return "\n".join(f"{each.ordinal}: {each.name}, {each.arch}, {size(each.memory or 0)}" for each in found)
+
+
+def _sensors() -> str:
+    from gpulab.backends.gpu.nvml import driver_release
+    from gpulab.backends.telemetry import Unavailable
+
+    if isinstance(release := driver_release(), Unavailable):
+        raise Failure(f"The dashboards will have no readings: {release.reason}.")
+    return f"driver release {release}"
+
+
+def _cupy() -> str:
+    wheels = " and ".join(probe.cupy_wheels())
+    if problem := probe.package_problem(library.ask("cuDriverGetVersion") // 1000):
+        raise _diagnosed(f"Installed: {wheels or 'no CuPy wheel'}", problem)
+    from gpulab.backends.gpu import trials
+
+    return f"{wheels or 'CuPy'} {trials.versions()}"
+
+
+def _nvrtc() -> str:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except Exception as error:  # Each release of cuda-bindings reports a missing library with another class.
+        raise Failure(_brief(error)) from None
+    if major != locate.cuda_major():
+        raise Failure(f"NVRTC is {major}.{minor}, but cuda-bindings is for CUDA {locate.cuda_major()}.")
+    return f"{major}.{minor}"
+
+
+def _ptxas() -> str:
+    if ptxas := locate.find_ptxas():
+        return f"{'.'.join(map(str, ptxas.version))} is {ptxas.path}"
+    raise Failure(
+        "Not found. nvJitLink stands in, and its code can run slower." if assembler.version() else "Not found."
+    )
+
+
+def _headers() -> str:
+    from gpulab.runtime.compiling import compile_cuda, use
+
+    use("sim")
+    checks = (f"#if !__has_include(<{name}>)\n#error {name} was not found\n#endif\n" for name in _HEADERS)
+    compile_cuda(f"{''.join(checks)}#include <{_HEADERS[0]}>")
+    folders = locate.header_folders()
+    return f"in {folders[0]}" + f" and {counted(len(folders) - 1, 'more folder')}" * (len(folders) > 1)
+
+
+def _allocate() -> str:
+    from gpulab.backends.gpu import trials
+    from gpulab.runtime.compiling import use
+
+    use(int(sys.argv[1]))
+    return f"{size(trials.allocate())} on GPU {sys.argv[1]}"
+
+
+def _copy() -> str:
+    from gpulab.backends.gpu import trials
+
+    return f"{size(trials.copy_there_and_back())} there and back, unchanged"
+
+
+def _compile() -> str:
+    from gpulab.runtime.compiling import compile_cuda
+
+    module = compile_cuda(_SAXPY, name="doctor")
+    return f"saxpy for {module._contents.first.program.arch}, with {module['saxpy'].registers} registers"
+
+
+def _launch() -> str:
+    import numpy as np
+
+    from gpulab.runtime import registry
+
+    x, y = np.arange(_ELEMENTS, dtype=np.float32), np.ones(_ELEMENTS, np.float32)
+    registry.find("doctor")["saxpy"].forall(_ELEMENTS)(2.0, x, y, _ELEMENTS)
+    if wrong := np.count_nonzero(y != 2 * x + 1):
+        raise Failure(f"{wrong} of saxpy's {_ELEMENTS} results are wrong.")
+    return f"saxpy's {_ELEMENTS} results are right"
+
+
+def _cupy_kernel() -> str:
+    from gpulab.backends.gpu import trials
+
+    trials.compute()
+    return "its own kernels compile and run"
+
+
+def _transform() -> str:
+    from gpulab.backends.gpu import trials
+
+    return trials.transform()
+
+
+class Step(NamedTuple):
+    name: str
+    run: Callable[[], str]
+    remedy: str
+    """For a failure that brings none of its own, a crash and a hang."""
+    needs: tuple[str, ...] = ()
+    is_optional: bool = False
+
+
+_NVML_REMEDY = "Check that nvidia-smi works; for a container, add utility to NVIDIA_DRIVER_CAPABILITIES."
+_BUSY_REMEDY = "See with nvidia-smi whether another process has filled the GPU, or holds it in exclusive mode."
+STEPS = (
+    Step("Driver", _driver, _DRIVER_REMEDY),
+    Step("Initialise", _initialise, _DRIVER_REMEDY, ("Driver",)),
+    Step("Version", _driver_version, _DRIVER_REMEDY, ("Initialise",)),
+    Step("Devices", _devices, _DRIVER_REMEDY, ("Version",)),
+    Step("NVML", _sensors, _NVML_REMEDY, ("Devices",), is_optional=True),
+    Step("CuPy", _cupy, locate.INSTALL, ("Devices",)),
+    Step("NVRTC", _nvrtc, locate.INSTALL),
+    Step("ptxas", _ptxas, locate.INSTALL, is_optional=True),
+    Step("Headers", _headers, locate.INSTALL, ("NVRTC",)),
+    Step("Allocate", _allocate, _BUSY_REMEDY, ("CuPy",)),
+    Step("Copy", _copy, _DRIVER_REMEDY, ("Allocate",)),
+    Step("Compile", _compile, locate.INSTALL, ("Allocate", "NVRTC")),
+    Step("Launch", _launch, _DRIVER_REMEDY, ("Compile", "Copy")),
+    Step("CuPy kernel", _cupy_kernel, locate.INSTALL, ("Launch", "Headers")),
+    Step("FFT", _transform, locate.INSTALL, ("Copy",)),
+)
+
+
+def _brief(error: Exception) -> str:
+    """Some libraries list every folder that they searched."""
+    lines = [line for line in str(error).strip().splitlines() if line.strip()]
+    return f"{type(error).__name__}: {' '.join(lines[:2])[:400]}"
+
+
+def _tell(*message: str) -> None:
+    print(f"\n{MARK}{json.dumps(message)}", flush=True)
+
+
+def main() -> NoReturn:
+    """Say each step's name, and then its outcome. `sys.argv[1]` is the GPU to try.
+
+    Only the first fault is a failure, so that there is one thing to fix.
+    """
+    passed: set[str] = set()
+    has_failed = False
+    for step in STEPS:
+        if not passed.issuperset(step.needs):
+            continue
+        _tell(step.name)
+        try:
+            _tell("ok", step.name, step.run())
+            passed.add(step.name)
+        except Exception as error:
+            failure = error if isinstance(error, Failure) else Failure(_brief(error))
+            state = "warning" if has_failed or step.is_optional else "failed"
+            has_failed |= state == "failed"
+            _tell(state, step.name, str(failure), failure.remedy or step.remedy)
+    _tell()
+    os._exit(0)  # A broken driver can hang or crash on the way out.

@@ -1,0 +1,128 @@
+"""A sample's values in words. What is missing is shown with its reason, never as zero."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpulab.backends.telemetry import Sample, Unavailable
+from gpulab.display.panels import BLUE, GREEN, ORANGE, PURPLE, RED, TEAL, YELLOW, Heading, Row, Sections, notes
+from gpulab.display.quantities import counted, rate, size
+from gpulab.display.report import Note, Part, Table
+
+_MOST_PROCESSES = 12
+_WHOLE_GPU = "Under MIG, power, temperature, clocks and PCIe traffic are those of the whole GPU."
+percent, watts = "{:.0f}%".format, "{:.0f} W".format
+
+
+class Trace(NamedTuple):
+    """One field of a sample."""
+
+    field: str
+    colour: str
+    label: str = ""
+
+
+class Gauge(NamedTuple):
+    """Fields that share a unit, and so a chart."""
+
+    title: str
+    traces: tuple[Trace, ...]
+    show: Callable[[float], str]
+    limit: str | None = None
+    """The field that bounds the first trace."""
+    limit_is: str = "of"
+    least_top: float = 1
+
+
+GAUGES = (
+    Gauge(
+        "Utilisation",
+        (Trace("utilisation", BLUE, "kernels"), Trace("memory_utilisation", GREEN, "memory")),
+        percent,
+        least_top=100,
+    ),
+    Gauge("Memory", (Trace("memory_used", GREEN),), size, "memory_total", least_top=1 << 20),
+    Gauge("Power", (Trace("power", ORANGE),), watts, "power_limit"),
+    Gauge("Temperature", (Trace("temperature", RED),), "{:.0f} °C".format, "temperature_limit", "slows at"),
+    Gauge(
+        "Clocks",
+        (Trace("clock", PURPLE, "SM"), Trace("memory_clock", GREEN, "memory")),
+        lambda hertz: rate(hertz, "Hz"),
+    ),
+    Gauge(
+        "PCIe",
+        (Trace("pcie_to_device", TEAL, "in"), Trace("pcie_to_host", YELLOW, "out")),
+        lambda flow: rate(flow, "B/s"),
+        least_top=1e8,
+    ),
+)
+
+
+def clock_time(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def reading(gauge: Gauge, trace: Trace, sample: Sample) -> str:
+    value = getattr(sample, trace.field)
+    if isinstance(value, Unavailable):
+        return f"{trace.label} unavailable".strip()
+    text = f"{trace.label} {gauge.show(value)}".strip()
+    if gauge.limit and not isinstance(limit := getattr(sample, gauge.limit), Unavailable):
+        return f"{text}{',' * (gauge.limit_is != 'of')} {gauge.limit_is} {gauge.show(limit)}"
+    return text
+
+
+def is_known(gauge: Gauge, sample: Sample) -> bool:
+    return any(not isinstance(getattr(sample, trace.field), Unavailable) for trace in gauge.traces)
+
+
+def caveats(sample: Sample) -> list[Part]:
+    """What is missing, with one note for each reason."""
+    names: dict[str, list[str]] = {}
+    for gauge in GAUGES:
+        for trace in gauge.traces:
+            if isinstance(value := getattr(sample, trace.field), Unavailable):
+                whole = not is_known(gauge, sample)
+                names.setdefault(value.reason, []).append(gauge.title if whole else f"{gauge.title} ({trace.label})")
+    for name, value in (("Throttle reasons", sample.throttles), ("Processes", sample.processes)):
+        if isinstance(value, Unavailable):
+            names.setdefault(value.reason, []).append(name)
+    missing = [f"{', '.join(dict.fromkeys(found))}: unavailable, as {why}." for why, found in names.items()]
+    return notes(missing + [_WHOLE_GPU] * sample.is_partition)
+
+
+def throttling(sample: Sample) -> list[Part]:
+    if isinstance(sample.throttles, Unavailable) or not sample.throttles:
+        return []
+    return [Note(f"The clocks are held down by: {', '.join(sample.throttles)}.", warning=True)]
+
+
+def processes(sample: Sample) -> list[Part]:
+    if isinstance(listed := sample.processes, Unavailable):
+        return []
+    rows = [
+        [
+            str(process.pid),
+            ("unknown" if isinstance(process.name, Unavailable) else process.name) + " (this notebook)" * process.ours,
+            "unavailable" if isinstance(process.memory, Unavailable) else size(process.memory),
+        ]
+        for index, process in enumerate(listed)
+        if index < _MOST_PROCESSES or process.ours
+    ]
+    if not rows:
+        return [Heading("Processes", "none that can be seen from here")]
+    remark = f"the largest of {counted(len(listed), 'process')}" * (len(rows) < len(listed))
+    reasons = {process.memory.reason for process in listed if isinstance(process.memory, Unavailable)}
+    table = Table(["PID", "Name", "Memory"], rows, numeric=["Memory"])
+    return [Heading("Processes", remark), table, *(Note(f"Memory is unavailable, as {why}.") for why in reasons)]
+
+
+def present_state(sample: Sample) -> list[Part]:
+    rows = [
+        Row(gauge.title, ", ".join(reading(gauge, trace, sample) for trace in gauge.traces))
+        for gauge in GAUGES
+        if is_known(gauge, sample)
+    ]
+    return [*[Sections({"Now": rows})] * bool(rows), *throttling(sample), *caveats(sample), *processes(sample)]

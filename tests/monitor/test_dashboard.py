@@ -1,0 +1,261 @@
+"""The dashboard's state from Python, on a clock of the test's own, and the magic's single poller."""
+
+import gc
+import re
+import threading
+import time
+import weakref
+
+import pytest
+from ipywidgets.widgets import widget as widget_module
+
+import gpulab
+from gpulab.backends import inventory
+from gpulab.monitor.recorder import THREAD_NAME, WINDOW, Recorder
+from gpulab.widgets.devices import UNATTENDED, Dashboard
+from tests.monitor.recordings.record_occupancy import kernel_text
+from tests.support import run_python
+
+
+class ManualRecorder(Recorder):
+    """The test takes the poller's turns itself."""
+
+    now = 1e9
+
+    def __init__(self):
+        super().__init__(clock=lambda: self.now)
+
+    def start(self, tick):
+        self._tick = tick
+
+    def advance(self, seconds, step=1):
+        for _ in range(seconds // step):
+            self.now += step
+            if self._tick:
+                self._tick()
+
+
+@pytest.fixture
+def board(replay):
+    made = []
+
+    def make(**variant):
+        gpu, recorder = replay(**{"frame": 0} | variant), ManualRecorder()
+        made.append(Dashboard(recorder))
+        return gpu, recorder, made[-1]
+
+    yield make
+    for dashboard in made:
+        assert "after an error" not in dashboard.cards.value
+        dashboard.close()
+
+
+def text(widget):
+    return " ".join(re.sub("<[^>]*>", " ", widget.value).split())
+
+
+def runs(dashboard, title):
+    """The points of each unbroken stretch of a chart's line."""
+    path = re.search(rf'data-title="{title}".*?class="gpulab-line" d="(.*?)"', dashboard.activity.value)[1]
+    return [[tuple(map(int, point.split(","))) for point in run.split()] for run in path.split("M")[1:]]
+
+
+def test_a_line_is_drawn_to_scale(board):
+    gpu, recorder, dashboard = board(answers={"PowerUsage": 0})
+    for watts in (350, 700, 175):
+        gpu.answers["PowerUsage"] = watts * 1000
+        recorder.advance(3, step=3)
+    assert runs(dashboard, "Power") == [[(700, 200), (800, 100), (900, 0), (1000, 150)]]
+
+
+def test_a_pause_and_a_failed_reading_are_gaps_and_not_zeros(board):
+    gpu, recorder, dashboard = board()
+    recorder.advance(3)
+    dashboard.pause.value, asked = True, gpu.samples
+    recorder.advance(10)
+    assert gpu.samples == asked
+    dashboard.pause.value = False
+    recorder.advance(3)
+    gpu.answers["PowerUsage"] = {"error": 15}
+    recorder.advance(1)
+    assert "the GPU has stopped answering" in text(dashboard.activity)
+    gpu.answers.clear()
+    recorder.advance(3)
+    assert [len(runs(dashboard, title)) for title in ("Power", "Temperature")] == [3, 2]
+    assert len({y for run in runs(dashboard, "Power") for _, y in run}) == 1
+
+
+def test_a_cell_between_two_samples_is_charged_and_stays_listed_among_many_later_ones(board):
+    gpu, recorder, dashboard = board(frame=10)
+    recorder.cell_started(7, "\nframes = take('<b>')\nmore")
+    gpu.frame = 11
+    recorder.cell_finished()
+    for number in range(8, 208):
+        recorder.cell_started(number, "x")
+        recorder.cell_finished()
+    recorder.advance(1)
+    assert "[7] frames = take(&#x27;&lt;b&gt;&#x27;) 0 ms +24 GiB" in text(dashboard.activity)
+    assert "[207] x 0 ms no change" in text(dashboard.activity)
+    recorder.advance(WINDOW, step=60)
+    assert "[7]" not in text(dashboard.activity)
+
+
+def test_only_the_last_minutes_are_kept(board):
+    _, recorder, dashboard = board()
+    for number in range(2 * WINDOW):
+        recorder.now += 1
+        recorder.sample(0)
+        recorder.cell_started(number, "x")
+        recorder.cell_finished()
+    dashboard.tick()
+    assert len(recorder.history(0)) <= WINDOW + 2 and len(recorder.cells()) <= WINDOW
+    assert "5 min ago" in text(dashboard.activity)
+
+
+def test_a_clock_that_is_set_back_starts_the_charts_afresh(board):
+    _, recorder, dashboard = board()
+    recorder.advance(5)
+    recorder.now -= 3600
+    recorder.advance(2)
+    assert len(recorder.history(0)) == 2 and runs(dashboard, "Power")[0][0][0] > 900
+
+
+def test_past_throttling_is_remembered(board):
+    gpu, recorder, dashboard = board()
+    gpu.answers["CurrentClocks"] = 4
+    recorder.advance(3)
+    gpu.answers.clear()
+    recorder.advance(1)
+    assert "Throttled by power limit for about 3 s" in text(dashboard.activity) and "held down" not in text(
+        dashboard.activity
+    )
+
+
+def test_left_alone_it_sleeps_and_during_a_long_cell_it_slows(board):
+    gpu, recorder, dashboard = board()
+    recorder.advance(UNATTENDED, step=UNATTENDED)
+    asked = gpu.samples
+    recorder.advance(100)
+    assert gpu.samples == asked and "Asleep" in text(dashboard.status)
+    recorder.cell_started(1, "train()")
+    recorder.advance(1)
+    assert "Live" in text(dashboard.status)
+    recorder.advance(UNATTENDED, step=UNATTENDED)
+    asked, updates = gpu.samples, []
+    dashboard.status.observe(updates.append, "value")
+    recorder.advance(90)
+    assert (gpu.samples - asked, len(updates)) == (90, 3)
+
+
+def test_showing_another_gpu_draws_that_one_and_opens_nothing(board):
+    gpu, _, dashboard = board(cards=(0, 2))
+    assert "131 W" in text(dashboard.activity)
+    dashboard.shown.value = 1
+    assert f"{gpu.recorded('PowerUsage', 2) / 1000:.0f} W of 700 W" in text(dashboard.activity)
+    assert "PCIe in" in text(dashboard.activity) and "unavailable" not in text(dashboard.activity)
+    assert not gpu.contexts and gpulab.devices().current.ordinal == 0
+
+
+def test_a_device_that_cannot_be_opened_is_explained_and_the_picker_goes_back(board):
+    gpu, _, dashboard = board(cards=(0, 1))
+    gpu.refusing.add(1)
+    dashboard.picker.value = 1
+    assert dashboard.picker.value == 0 and "Cannot open GPU 1" in text(dashboard.cards)
+    dashboard.picker.value = "sim"
+    assert gpulab.devices().backend == "sim" and "Cannot open" not in text(dashboard.cards)
+    assert "Simulated device" in text(dashboard.cards) and "no sensors" in text(dashboard.activity)
+
+
+def test_a_choice_waits_for_the_running_cell_and_is_repeated_once_on_the_cells_thread(board, monkeypatch):
+    _, recorder, dashboard = board(cards=(0, 1))
+    recorder.cell_started(1, "train()")
+    dashboard.picker.value = 1
+    recorder.advance(2)
+    assert gpulab.devices().current.ordinal == 0 and "when this cell ends" in text(dashboard.status)
+    recorder.cell_finished()
+    dashboard.between_cells()
+    assert gpulab.devices().current.ordinal == dashboard.shown.value == 1
+    dashboard.picker.value, threads = 0, []
+    monkeypatch.setattr("gpulab.widgets.devices.use", lambda _: threads.append(threading.current_thread()))
+    dashboard.between_cells()
+    dashboard.between_cells()
+    assert threads == [threading.current_thread()]
+
+
+def test_an_error_in_the_poller_is_shown_in_the_dashboard_and_resume_recovers(board, monkeypatch):
+    _, recorder, dashboard = board()
+    with monkeypatch.context() as patch:
+        patch.setattr(inventory, "sensors", lambda _: 1 / 0)
+        recorder.advance(1)
+    assert dashboard.pause.value and "ZeroDivisionError" in text(dashboard.cards)
+    dashboard.pause.value = False
+    recorder.advance(1)
+    assert "H200" in text(dashboard.cards)
+
+
+@pytest.mark.nvrtc
+def test_the_explorer_agrees_with_the_kernel_and_does_not_keep_it_alive(board):
+    _, recorder, dashboard = board()
+    source = kernel_text(70, 20001, 3).replace("x) {", "x) .reqntid 48 {")
+    module = gpulab.compile_ptx(source.replace(".entry k", ".entry odd"))
+    dashboard.tabs.selected_index = 2
+    explorer = dashboard.explorer
+    explorer.kernel.value = "odd"
+    assert (explorer.threads.value, explorer.threads.step, explorer.registers.value) == (48, 1, module["odd"].registers)
+    assert explorer.occupancy._limits == module["odd"].occupancy(48)._limits
+    gone = weakref.ref(module)
+    del module
+    assert gone() is None
+    recorder.cell_finished()
+    recorder.advance(1)
+    assert "odd" not in explorer.kernel.options and "As built" not in text(explorer.result)
+
+
+def test_with_no_gpu_the_explorer_has_every_architecture(no_gpu, sim):
+    dashboard = Dashboard(ManualRecorder())
+    explorer, warps = dashboard.explorer, {}
+    explorer.threads.value, explorer.shared.value = 128, 80 * 1024
+    for arch in explorer.arch.options:
+        explorer.arch.value = arch
+        warps[arch] = text(explorer.result)
+    dashboard.close()
+    assert "Cannot run" in warps["sm_75"] and "4 of 64 warps" in warps["sm_70"] and "4 of 48 warps" in warps["sm_120"]
+    assert "8 of 64 warps), limited by shared memory" in warps["sm_100"]
+
+
+def test_closing_the_widget_ends_the_thread_and_frees_every_widget(replay):
+    def count():
+        return len(widget_module._instances if hasattr(widget_module, "_instances") else widget_module.Widget.widgets)
+
+    gpu, others = replay(), set(threading.enumerate())
+    Dashboard(ManualRecorder()).close()
+    before, dashboard = count(), Dashboard(Recorder())
+    (thread,) = [each for each in set(threading.enumerate()) - others if each.name == THREAD_NAME]
+    deadline = time.monotonic() + 30
+    while gpu.samples < 3 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    dashboard.widget.close()
+    thread.join(30)
+    gone = weakref.ref(dashboard)
+    del dashboard
+    gc.collect()
+    assert gpu.samples >= 3 and not thread.is_alive() and count() == before and gone() is None
+
+
+def test_the_magic_run_again_and_again_leaves_one_poller_and_one_set_of_hooks():
+    output = run_python("""
+        import contextlib, io, threading, time
+        from IPython.core.interactiveshell import InteractiveShell
+        from tests.monitor.replay import Replay
+        Replay()
+        shell = InteractiveShell.instance()
+        shell.kernel = None
+        with contextlib.redirect_stdout(io.StringIO()):
+            for cell in ["%load_ext gpulab", "%cuda_devices", "%reload_ext gpulab", *["%cuda_devices"] * 20, "%%capture\\n1"]:
+                shell.run_cell(cell, store_history=True).raise_error()
+        time.sleep(0.2)
+        hooks = [hook for hook in shell.events.callbacks["post_run_cell"] if "gpulab" in hook.__module__]
+        last = shell.magics_manager.registry["MonitorMagics"].recorder.cells()[-1]
+        print(sum(each.name == "gpulab-poller" for each in threading.enumerate()), len(hooks), last.number, last.code, bool(last.end))
+    """)
+    assert output == "1 1 24 %%capture True\n"
