@@ -33,6 +33,7 @@ from gpulab.errors import (
 )
 
 if TYPE_CHECKING:
+    from gpulab import fft
     from gpulab.monitor.devices import devices
     from gpulab.monitor.doctor import doctor
     from gpulab.monitor.memory import memory
@@ -53,6 +54,7 @@ __all__ = [
     "compile_ptx",
     "devices",
     "doctor",
+    "fft",
     "load",
     "memory",
     "modules",
@@ -72,6 +74,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "fft":
+            return importlib.import_module("gpulab.fft")
         if name not in _HOMES:
             raise AttributeError(f"module 'gpulab' has no attribute {name!r}")
         globals()[name] = value = getattr(importlib.import_module(_HOMES[name]), name)

@@ -8,8 +8,7 @@ from IPython.core.magic import Magics, line_magic, magics_class
 from IPython.display import display
 
 from gpulab.errors import BackendError
-from gpulab.magics.kernels import _magic
-from gpulab.magics.line import LineParser
+from gpulab.magics.line import LineParser, magic
 from gpulab.monitor.recorder import Recorder
 from gpulab.runtime.compiling import use
 
@@ -52,7 +51,7 @@ class MonitorMagics(Magics):  # type: ignore[misc]
             self.dashboard.close()
         self.dashboard = self._output = None
 
-    @_magic(line_magic, _DEVICES)
+    @magic(line_magic, _DEVICES)
     def cuda_devices(self, line: str) -> Any:
         """Show the devices: their limits, live charts of their activity, and an occupancy explorer.
 
@@ -78,7 +77,7 @@ class MonitorMagics(Magics):  # type: ignore[misc]
         self._output = display(bundle, raw=True, display_id=True)
         return None
 
-    @_magic(line_magic, _MEMORY)
+    @magic(line_magic, _MEMORY)
     def cuda_memory(self, line: str) -> Any:
         """Show who holds the current device's memory, down to each array's variable.
 
@@ -90,7 +89,7 @@ class MonitorMagics(Magics):  # type: ignore[misc]
 
         return memory_of([self.shell.user_ns], _MEMORY.read(line).release)
 
-    @_magic(line_magic, _DOCTOR)
+    @magic(line_magic, _DOCTOR)
     def cuda_doctor(self, line: str) -> Any:
         """Check the install from the driver to an FFT, in a process of its own, and give a remedy for what fails.
 
