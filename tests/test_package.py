@@ -49,9 +49,10 @@ def test_the_simulator_needs_only_numpy():
     assert outside == {"gpulab", "numpy"}
 
 
-def test_only_backends_import_cupy_and_only_magics_import_ipython():
-    users = {(name[0], package) for package, name, _ in imports() if name[0] in ("cupy", "IPython", "torch", "jax")}
-    assert users == {("cupy", "backends"), ("IPython", "magics")}
+def test_each_heavy_library_is_imported_by_one_package():
+    heavy = ("cupy", "pynvml", "IPython", "ipywidgets", "torch", "jax")
+    users = {(name[0], package) for package, name, _ in imports() if name[0] in heavy}
+    assert users == {("cupy", "backends"), ("pynvml", "backends"), ("IPython", "magics"), ("ipywidgets", "widgets")}
 
 
 def test_importing_loads_nothing_heavy_and_a_script_never_loads_ipython():

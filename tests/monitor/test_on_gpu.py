@@ -172,6 +172,23 @@ steps["kept"] = int(view[0])
     assert "Dropped 1 cached FFT plan" in released["text"]
 
 
+def test_gpulabs_own_plans_are_counted_and_a_held_one_outlives_a_release(cupy):
+    steps = walk_through("""
+signal, h = cupy.zeros(1048573, "F"), cupy.zeros(1000003, "F")
+gpulab.fft.fft(signal)
+plan = gpulab.fft.plan("fft", h)
+steps["work"] = plan.work_bytes
+note("planned")
+note("released", release=True)
+plan(h)
+""")
+    planned, released = steps["planned"], steps["released"]
+    assert planned["arrays"] == released["arrays"] == sum(size for size, *_ in planned["named"].values())
+    assert planned["named"].keys() == {"signal", "h"} and "cached FFT plan" in released["text"]
+    assert planned["plans"] - 8 * MIB > released["plans"] >= steps["work"] > 8 * MIB
+    assert released["free"] - planned["free"] == pytest.approx(sum(released["released"].values()), abs=SLACK)
+
+
 def test_pytorch_and_jax_are_counted_and_shared_memory_only_once(cupy):
     pytest.importorskip("torch"), pytest.importorskip("jax")
     steps = walk_through(

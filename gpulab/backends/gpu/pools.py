@@ -66,12 +66,13 @@ def _cupy_pools() -> list[Any]:
 
 
 def _plan_cache() -> Any:
-    return sys.modules["cupy"].fft.config.get_plan_cache()
+    cupy = sys.modules["cupy"]
+    return cupy.fft.config.get_plan_cache()
 
 
 def _torch() -> Any:
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    return cuda if cuda and cuda.is_initialized() else None
+    torch = sys.modules.get("torch")
+    return torch.cuda if torch and torch.cuda.is_initialized() else None
 
 
 def _jax_pool(ordinal: int) -> Pool | None:
