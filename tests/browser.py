@@ -123,6 +123,16 @@ class Lab:
         }
         self.path = self.folder / "notebooks" / f"notebook{next(_numbers)}.ipynb"
         self.path.write_text(json.dumps(notebook))
+        self._show()
+        self.expect(self.page.locator(".jp-Notebook .jp-CodeCell")).to_have_count(len(sources))
+
+    def reopen(self):
+        """Save the notebook, end its kernel, and open it again with a new one."""
+        self._notebook("await panel.context.save();")
+        self.close()
+        self._show()
+
+    def _show(self):
         self._notebook(
             """const opened = await app.commands.execute("docmanager:open", {path: argument});
             await opened.context.ready;
@@ -131,7 +141,6 @@ class Lab:
             app.shell.collapseLeft();""",
             self.path.name,
         )
-        self.expect(self.page.locator(".jp-Notebook .jp-CodeCell")).to_have_count(len(sources))
 
     def cell(self, index):
         return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index)
@@ -188,6 +197,8 @@ class Lab:
         """Close the notebook unsaved, and end its kernel."""
         self._notebook(
             """if (!panel?.sessionContext) return;
+            for (const cell of panel.content.widgets) cell.model.outputs?.clear();  // While widgets can still say so.
+            await new Promise(done => setTimeout(done, 100));
             panel.context.model.dirty = false;
             await panel.sessionContext.shutdown();
             panel.dispose();"""

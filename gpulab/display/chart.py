@@ -21,7 +21,7 @@ Points: TypeAlias = NDArray[np.float64]
 _WIDTH, _HEIGHT = 1000, 200  # Whole numbers on this grid are finer than a pixel.
 _SMALL = "font-size:11px;line-height:14px;white-space:nowrap;"
 _STROKE = 'fill="none" stroke-linecap="round" stroke-linejoin="round" vector-effect="non-scaling-stroke"'
-_LABEL_GAP = 0.09
+_LETTER = 0.024  # Of a narrow chart's width.
 
 
 class Line(NamedTuple):
@@ -81,17 +81,18 @@ class Chart:
         return f'{area}<path class="gpulab-line" d="{"".join(strokes)}" {pen}/>'
 
     def _bands(self) -> tuple[str, str]:
-        """The shapes and their labels. Where labels would collide, the longer band keeps its own."""
+        """The shapes and their labels. Where labels would collide, the earlier in the list keeps its own."""
         shapes, labels, taken = [], [], list[float]()
-        for band in sorted(self.bands, key=lambda band: band.start - band.end):
+        for band in self.bands:
             start, end = self._across(band.start), self._across(band.end)
-            width = max((end - start) * _WIDTH - 3, 4)
+            width = max((end - start) * _WIDTH - 3, 8)
             shapes.append(
                 f'<rect x="{min(start * _WIDTH, _WIDTH - width):.0f}" width="{width:.0f}" height="{_HEIGHT}" '
                 f'fill="#888" fill-opacity=".2"><title>{html.escape(band.detail)}</title></rect>'
             )
-            middle = min(max((start + end) / 2, _LABEL_GAP / 2), 1 - _LABEL_GAP / 2)
-            if all(abs(middle - other) >= _LABEL_GAP for other in taken):
+            gap = _LETTER * len(band.label)
+            middle = min(max((start + end) / 2, gap / 2), 1 - gap / 2)
+            if all(abs(middle - other) >= gap for other in taken):
                 taken.append(middle)
                 labels.append(_label(band.label, middle, 0.5))
         return "".join(shapes), "".join(labels)

@@ -33,7 +33,7 @@ def swatch(colour: str) -> str:
 
 
 def page(parts: Sequence[Part]) -> str:
-    """Parts with no heading, for a widget."""
+    """Parts with no heading, as HTML."""
     body = "".join(part.html() for part in parts if not isinstance(part, Table) or part.rows)
     return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{body}</div>'
 
@@ -75,14 +75,20 @@ class Stack:
     """Parts one above the other, as one part."""
 
     parts: Sequence[Part]
-    wraps: bool = True
 
     def text(self) -> str:
         return "\n".join(part.text() for part in self.parts)
 
     def html(self) -> str:
-        body = "".join(part.html() for part in self.parts)
-        return body if self.wraps else f'<div style="white-space:nowrap;overflow-x:auto">{body}</div>'
+        return "".join(part.html() for part in self.parts)
+
+
+class Beside(Stack):
+    """Parts at their own widths, side by side while they fit."""
+
+    def html(self) -> str:
+        cells = "".join(f'<div style="white-space:nowrap;overflow-x:auto">{part.html()}</div>' for part in self.parts)
+        return f'<div style="{_WRAPPING};column-gap:32px">{cells}</div>'
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ class Folded:
         return self.instead
 
     def html(self) -> str:
-        summary = f'<summary style="cursor:pointer;display:list-item">{escape(self.title)}</summary>'
+        summary = f'<summary style="cursor:pointer;display:list-item;{MUTED}">{escape(self.title)}</summary>'
         return f'<details style="margin-top:4px">{summary}{self.part.html()}</details>'
 
 

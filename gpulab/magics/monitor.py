@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, line_magic, magics_class
 from IPython.display import display
 
+from gpulab.display.panels import Folded, Stack, page
 from gpulab.errors import BackendError
 from gpulab.magics.line import LineParser, magic
 from gpulab.monitor.recorder import Recorder
@@ -71,10 +72,14 @@ class MonitorMagics(Magics):  # type: ignore[misc]
 
         self.retire_dashboard()
         self.dashboard = Dashboard(self.recorder)
-        # A viewer with no kernel, such as GitHub's, falls back on the snapshot.
+        # A viewer that knows no widgets, such as GitHub's, falls back on the cards.
         view = {"version_major": 2, "version_minor": 0, "model_id": self.dashboard.widget.model_id}
-        bundle = {_WIDGET_VIEW: view, "text/html": snapshot._repr_html_(), "text/plain": repr(snapshot)}
+        bundle = {_WIDGET_VIEW: view, "text/html": snapshot._overview()._repr_html_(), "text/plain": repr(snapshot)}
         self._output = display(bundle, raw=True, display_id=True)
+        # JupyterLab does not: once the kernel is gone, only an output that is no widget still shows.
+        report = snapshot._report()
+        kept = Folded(f"Snapshot {report.subtitle}, which is saved with the notebook", Stack(report.parts), "")
+        display({"text/html": page([kept]), "text/plain": ""}, raw=True)
         return None
 
     @magic(line_magic, _MEMORY)

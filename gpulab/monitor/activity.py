@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpulab.backends.specification import Specification
 from gpulab.backends.telemetry import Reading, Sample, Unavailable
 from gpulab.display.chart import Band, Chart, Line, Points
-from gpulab.display.panels import Grid, Heading, Stack
+from gpulab.display.panels import Beside, Grid, Heading, Stack
 from gpulab.display.quantities import size
 from gpulab.display.report import Note, Part, Table
 from gpulab.monitor import readings
@@ -31,17 +31,22 @@ def activity(device: Specification, history: History, cells: Sequence[CellRun]) 
     now, latest = history[-1]
     window = next((length for length in _SHORTER_WINDOWS if now - history[0][0] <= length), WINDOW)
     cells = [cell for cell in cells if (cell.end or now) >= now - window]
-    bands = [Band(cell.start, cell.end or now, f"[{cell.number}]", f"[{cell.number}] {cell.code}") for cell in cells]
+
+    def weight(cell: CellRun) -> tuple[float, float]:
+        return abs(cell.memory_change(device.ordinal, latest.memory_used) or 0), (cell.end or now) - cell.start
+
+    bands = [
+        Band(cell.start, cell.end or now, f"[{cell.number}]", f"[{cell.number}] {cell.code}")
+        for cell in sorted(cells, key=weight, reverse=True)
+    ]
     moments, samples = np.array([moment for moment, _ in history]), [sample for _, sample in history]
     charts = [_chart(gauge, moments, samples, window, bands) for gauge in GAUGES if readings.is_known(gauge, latest)]
-    tables = [
-        Stack(parts, wraps=False) for parts in (_cells(device, cells, history), readings.processes(latest)) if parts
-    ]
+    tables = [Stack(parts) for parts in (_cells(device, cells, history), readings.processes(latest)) if parts]
     return [
         Grid(charts, width=250),
         *_throttling(history),
         *readings.caveats(latest),
-        Grid(tables, width=420, most=2),
+        Beside(tables),
     ]
 
 

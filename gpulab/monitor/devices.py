@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gpulab.backends import inventory, selection
 from gpulab.backends.gpu.probe import probe
 from gpulab.backends.specification import Specification
 from gpulab.backends.telemetry import Sample
-from gpulab.display.panels import Folded, Grid, Heading, Sections, Stack
+from gpulab.display.panels import Folded, Grid, Heading, Sections
 from gpulab.display.quantities import counted
 from gpulab.display.report import Note, Part, Report, Reported
 from gpulab.errors import BackendError
@@ -80,16 +80,18 @@ class Devices(Reported, Sequence[Device]):
     def backend(self) -> str:
         return self.current.backend
 
-    def _report(self) -> Report:
+    def _overview(self) -> Report:
         gpus = sum(device.ordinal is not None for device in self._devices)
-        parts: list[Part] = [*self._notes, _cards(self._devices)]
-        parts += [Heading(title(self.current._specification))] * (len(self) > 1) + self.current._details()
-        for index, device in enumerate(self._devices):
-            if device is not self.current:
-                name = title(device._specification)
-                parts.append(Folded(name, Stack(device._details()), f"For {name}, see gpulab.devices()[{index}]."))
         subtitle = f"as of {readings.clock_time(self._time)}"
-        return Report(counted(gpus, "GPU") if gpus else "No GPU", subtitle, parts)
+        return Report(counted(gpus, "GPU") if gpus else "No GPU", subtitle, [*self._notes, _cards(self._devices)])
+
+    def _report(self) -> Report:
+        overview = self._overview()
+        parts = list(overview.parts)
+        parts += [Heading(title(self.current._specification))] * (len(self) > 1) + self.current._details()
+        if len(self) > 1:
+            parts.append(Note("gpulab.devices()[i] shows the same for each of the others."))
+        return replace(overview, parts=parts)
 
 
 def _cards(shown: Sequence[Device]) -> Grid:

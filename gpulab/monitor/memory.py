@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from gpulab.backends import inventory, selection
@@ -47,8 +48,9 @@ def memory_of(namespaces: Sequence[Mapping[str, Any]], release: bool) -> Memory:
     ordinal = selection.intended()
     device = inventory.simulated() if ordinal is None else inventory.gpus()[ordinal]
     released, dropped = _release(device) if release else (None, 0)
-    search = find_arrays(namespaces)
-    everywhere = _merge(search.found)
+    with _collector_paused():
+        search = find_arrays(namespaces)
+        everywhere = _merge(search.found)
     arrays = sorted(everywhere.pop(ordinal, []), key=lambda array: -array.bytes)
     notes = [
         f"{counted(len(others), 'more array')} of {size(sum(array.bytes for array in others))} "
@@ -70,6 +72,18 @@ def memory_of(namespaces: Sequence[Mapping[str, Any]], release: bool) -> Memory:
         notes.append("This process has no context on this GPU yet, and so holds nothing on it.")
     limit = held.cupy.limit
     return Memory(title(device), "gpu", total, parts, tuple(arrays), limit, released, dropped, unnamed, tuple(notes))
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The search makes many small objects, which would set off passes over the user's whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _merge(found: Sequence[Held]) -> dict[int | None, list[Array]]:

@@ -19,7 +19,7 @@ def open_with(lab, variant, *cells):
     replay = "" if variant is None else f"from tests.monitor.replay import Replay\ngpu = Replay({variant})\n"
     lab.open(f"{replay}import os, threading, time, gpulab, numpy as np\n%load_ext gpulab", "%cuda_devices", *cells)
     lab.run(0)
-    dashboard = lab.run(1)
+    dashboard = lab.run(1).locator(".jp-OutputArea-child").first
     lab.expect(dashboard.locator(".gpulab-status")).to_contain_text("Live")
     return dashboard
 
@@ -177,12 +177,13 @@ def test_with_no_gpu_the_cell_that_took_the_memory_is_shown_and_a_cleared_view_s
     lab.expect(lab.run(5).locator(".gpulab-status")).to_contain_text("Live")
     lab.expect(dashboard).to_contain_text("a newer %cuda_devices is the live one")
     lab.expect(dashboard.get_by_role("button", name="Pause")).to_have_count(0)
-    assert {"text/html", "text/plain"} < lab.saved_outputs(5)[0]["data"].keys()
+    saved = lab.saved_outputs(5)[0]["data"]
+    assert "Simulated device" in saved["text/html"] and "Simulated device" in saved["text/plain"]
     lab.clear(5)
     lab.expect(lab.run(6)).to_have_text("0")
 
 
-def test_the_snapshots_render_without_widgets(lab):
+def test_the_snapshots_render_without_widgets_and_outlive_the_kernel(lab):
     pools = """from gpulab.backends.gpu import pools
 gpu.contexts.add(0)
 pools.read = lambda _: pools.Pools(pools.Pool(20 << 30, 4 << 30, 64 << 30), pools.Pool(1 << 30, 1 << 30), None, 2, 1 << 28)"""
@@ -195,3 +196,7 @@ pools.read = lambda _: pools.Pools(pools.Pool(20 << 30, 4 << 30, 64 << 30), pool
     look_in_both_themes(lab, "static", static)
     static.get_by_text("more attributes").click()
     lab.expect(static.get_by_text("Textures and surfaces")).to_be_visible()
+
+    lab.reopen()
+    lab.output(1).get_by_text("saved with the notebook").click()
+    lab.expect(lab.output(1).get_by_text("4.81 TB/s")).to_be_visible()
