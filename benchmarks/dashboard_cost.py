@@ -60,7 +60,7 @@ def every_other_tick():
         dashboard.tick()
 
 recorder.start(every_other_tick)
-while stamps[-1] - stamps[0] < 31:
+while stamps[-1] - stamps[0] < 29:
     for _ in range(100):
         launch(0.0, x, y, 32, check=False)
     stamps.append(time.perf_counter())
