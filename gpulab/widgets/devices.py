@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 import ipywidgets
@@ -21,6 +19,7 @@ from gpulab.monitor.devices import current_ordinal, problems, visible
 from gpulab.monitor.readings import clock_time
 from gpulab.monitor.recorder import Recorder
 from gpulab.runtime.compiling import use
+from gpulab.widgets.controls import Setting, close_all
 from gpulab.widgets.occupancy import Explorer
 
 _TABS = _ACTIVITY, _ATTRIBUTES, _OCCUPANCY = "Activity", "Attributes", "Occupancy"
@@ -55,7 +54,8 @@ class Dashboard:
         self._current: int | None = -1
         self._picked: int | str | None = None
         self._refusal = ""
-        self._is_setting = self._is_hidden = self.is_closed = False
+        self._setting = Setting()
+        self._is_hidden = self.is_closed = False
         self._touched = self._drawn = self._listed = recorder.clock()
 
         self.picker = _dropdown("Run kernels on", list(self._devices.values()))
@@ -95,15 +95,6 @@ class Dashboard:
         toolbar = ipywidgets.HBox(controls, layout={"flex_flow": "row wrap", "margin": "0 0 6px 0"})
         return ipywidgets.VBox([self.cards, toolbar, self.tabs])
 
-    @contextlib.contextmanager
-    def _setting(self) -> Iterator[None]:
-        """Change controls without taking that for the user's doing."""
-        self._is_setting = True
-        try:
-            yield
-        finally:
-            self._is_setting = False
-
     def tick(self) -> None:
         """The poller's turn. A failure is shown here, since a traceback would land under some other cell."""
         recorder = self._recorder
@@ -135,12 +126,12 @@ class Dashboard:
             if current != self._current or not self._recorder.devices:
                 self._current, self._recorder.devices = current, visible(current)
                 self._reset_picker()
-                with self._setting():
+                with self._setting:
                     self.shown.index = self.picker.index or 0
                 self._draw_device()
 
     def _reset_picker(self) -> None:
-        with self._setting():
+        with self._setting:
             self.picker.value = _key(self._current) if _key(self._current) in self._devices else None
 
     def _history(self, device: Specification) -> History:
@@ -190,7 +181,7 @@ class Dashboard:
 
     def _show(self, _: object) -> None:
         with self._lock:
-            if not self._is_setting:
+            if not self._setting:
                 self._draw_device()
                 self._update()
 
@@ -202,7 +193,7 @@ class Dashboard:
     def _pick(self, _: object) -> None:
         """A running cell keeps its device."""
         with self._lock:
-            if self._is_setting:
+            if self._setting:
                 return
             self._picked, self._refusal = self.picker.value, ""
             if self._recorder.cell_is_running:
@@ -257,16 +248,9 @@ class Dashboard:
             return Report("Devices", subtitle, [self._cards(), *self._activity()])
 
     def close(self) -> None:
-        """Stop the poller, and free the widgets, which ipywidgets would otherwise keep for good."""
+        """Stop the poller, and free the widgets."""
         with self._lock:
             if not self.is_closed:
                 self.is_closed = True
                 self._recorder.stop(self.tick)
-                _close(self.widget)
-
-
-def _close(widget: Any) -> None:
-    parts = [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]
-    widget.close()
-    for part in filter(None, parts):
-        _close(part)
+                close_all(self.widget)

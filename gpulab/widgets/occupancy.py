@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from gpulab.errors import GpuLabError
 from gpulab.multiprocessor import ARCHITECTURES, MOST_REGISTERS, MOST_THREADS, WARP, Demand, Multiprocessor, round_up
 from gpulab.runtime import registry
 from gpulab.runtime.occupancy import Curve, Occupancy, occupancy_for
+from gpulab.widgets.controls import Setting
 
 _NO_KERNEL = "(set by hand)"
 _LABEL = {"description_width": "160px"}
@@ -35,7 +35,7 @@ class Explorer:
     def __init__(self, multiprocessor: Multiprocessor) -> None:
         self._architectures = dict(ARCHITECTURES)
         self._kernels: dict[str, Occupancy] = {}
-        self._is_setting = False
+        self._setting = Setting()
         self.kernel = ipywidgets.Dropdown(options=[_NO_KERNEL], description="Kernel", style=_LABEL)
         self.kernel.layout.width = "400px"
         self.arch = ipywidgets.Dropdown(options=list(ARCHITECTURES), description="Architecture")
@@ -51,21 +51,12 @@ class Explorer:
             control.observe(self._draw, "value")
         self.show_device(multiprocessor)
 
-    @contextlib.contextmanager
-    def _setting(self) -> Iterator[None]:
-        """Draw once for several changes."""
-        self._is_setting = True
-        try:
-            yield
-        finally:
-            self._is_setting = False
-        self._draw()
-
     def show_device(self, multiprocessor: Multiprocessor) -> None:
-        with self._setting():
+        with self._setting:
             self._architectures[multiprocessor.arch] = multiprocessor
             self.arch.options = list(self._architectures)
             self.arch.value = multiprocessor.arch
+        self._draw()
 
     def list_kernels(self) -> None:
         """Offer those that are loaded now. One that a cell has rebuilt stays chosen, with its new numbers."""
@@ -78,16 +69,16 @@ class Explorer:
         if kernels == self._kernels:
             return
         chosen, before, self._kernels = self.kernel.value, self._kernels, kernels
-        with self._setting():
+        with self._setting:
             self.kernel.options = [_NO_KERNEL, *kernels]
             self.kernel.value = chosen if chosen in kernels else _NO_KERNEL
         if kernels.get(chosen) != before.get(chosen):
             self._take_kernel()
 
     def _take_kernel(self, _: object = None) -> None:
-        if self._is_setting:
+        if self._setting:
             return
-        with self._setting():
+        with self._setting:
             if kernel := self._kernels.get(self.kernel.value):
                 allowed = kernel._threads_allowed
                 # The front end snaps a slider to its step, and a kernel may demand a block of any size.
@@ -96,6 +87,7 @@ class Explorer:
                 self.registers.value = kernel._demand.registers or self.registers.value
                 self.shared.max = max(self.shared.max, shared := round_up(kernel._demand.shared, _SHARED_STEP))
                 self.shared.value = shared
+        self._draw()
 
     @property
     def occupancy(self) -> Occupancy:
@@ -117,7 +109,7 @@ class Explorer:
         ]
 
     def _draw(self, _: object = None) -> None:
-        if self._is_setting:
+        if self._setting:
             return
         # The slider may stay beyond a smaller architecture's limit, to show that the kernel cannot run there.
         self.shared.max = max(self._architectures[self.arch.value].shared_per_block, self.shared.value)

@@ -1,0 +1,28 @@
+"""Two things that ipywidgets leaves to its user: telling the code's changes from a person's, and freeing a view."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Setting:
+    """True inside `with`, where the code sets controls and their observers should keep still."""
+
+    _depth = 0
+
+    def __enter__(self) -> None:
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+
+    def __bool__(self) -> bool:
+        return self._depth > 0
+
+
+def close_all(widget: Any) -> None:
+    """Closing a box closes nothing inside it, and ipywidgets keeps every open widget for good."""
+    parts = [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]
+    widget.close()
+    for part in filter(None, parts):
+        close_all(part)
