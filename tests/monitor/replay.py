@@ -67,10 +67,10 @@ class Replay:
         patch.setattr(selection, "_devices", {})
         patch.setattr(selection, "_open", self._open)
         for name in QUESTIONS:
-            patch.setattr(pynvml, name, lambda *arguments, name=name: self._answer(name, arguments))
+            patch.setattr(pynvml, name, lambda *arguments, name=name: self._answer(name, arguments), raising=False)
         for name in dir(self):
             if name.startswith("nvml"):
-                patch.setattr(pynvml, name, getattr(self, name))
+                patch.setattr(pynvml, name, getattr(self, name), raising=False)
 
     @staticmethod
     def forget():

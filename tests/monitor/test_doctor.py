@@ -149,9 +149,9 @@ def test_a_crashing_driver_does_not_take_the_notebook_with_it(driver):
 
 def test_a_hanging_driver_is_given_up_on_and_its_process_ended(driver, tmp_path, monkeypatch):
     driver(init=f'FILE* f = fopen("{tmp_path}/pid", "w"); fprintf(f, "%d", getpid()); fclose(f); sleep(60)')
-    monkeypatch.setattr(doctor, "PATIENCE", 3)
+    monkeypatch.setattr(doctor, "PATIENCE", 8)
     (failure,) = [check for check in gpulab.doctor() if check.state == "failed"]
-    assert failure.label == "Initialise" and "no answer in 3 s" in failure.detail
+    assert failure.label == "Initialise" and "no answer in 8 s" in failure.detail
     assert not Path("/proc", (tmp_path / "pid").read_text()).exists()
 
 

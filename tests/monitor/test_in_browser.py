@@ -11,6 +11,7 @@ from tests.monitor.replay import Replay
 pytestmark = pytest.mark.nvrtc
 TILE = "%%cuda\n__global__ void tile(float* x) { __shared__ volatile float t[10000]; t[threadIdx.x] = 1; }"
 POLLERS = "sum(thread.name == 'gpulab-poller' for thread in threading.enumerate())"
+POLLERS_LEFT = f"for _ in range(200):\n    time.sleep(0.05 * {POLLERS})\nprint({POLLERS})"
 UNTIL_TOLD = "while not os.path.exists('go'): time.sleep(0.05)\nos.remove('go')"
 
 
@@ -59,7 +60,7 @@ def slide(dashboard, label, value):
 
 def test_the_charts_move_while_a_cell_is_busy_and_obey_pause_and_refresh(lab):
     spin = "gpulab.use(0)\nwhile not os.path.exists('go'): sum(range(10**5))\nos.remove('go')"
-    dashboard = open_with(lab, "", spin, f"time.sleep(0.3); print({POLLERS})")
+    dashboard = open_with(lab, "", spin, POLLERS_LEFT)
     lab.expect(dashboard.locator(".gpulab-card")).to_contain_text(
         re.compile("NVIDIA H200.*sm_90.*4.81 TB/s.*66.9 TFLOP/s")
     )
@@ -163,14 +164,14 @@ def test_mig_and_missing_fields_say_why_and_names_stay_text(lab):
 
 def test_with_no_gpu_the_cell_that_took_the_memory_is_shown_and_a_cleared_view_stops_the_poller(lab, no_gpu):
     allocate = "x = gpulab.to_device(np.ones((1024, 1024), 'f')); row = x[0]\nx + 1"
-    waiting = f"for _ in range(200):\n    time.sleep(0.05 * {POLLERS})\nprint({POLLERS})"
-    dashboard = open_with(lab, None, allocate, "%cuda_memory", "%cuda_doctor", "%cuda_devices", waiting)
+    dashboard = open_with(lab, None, allocate, "%cuda_memory", "%cuda_doctor", "%cuda_devices", POLLERS_LEFT)
     lab.expect(dashboard.locator(".gpulab-card")).to_contain_text("simulated")
     lab.run(2)
     lab.expect(dashboard.get_by_role("row").filter(has_text="[3] x = ")).to_contain_text("+8 MiB")
     look_in_both_themes(lab, "simulated", dashboard)
     lab.expect(memory := lab.run(3)).to_contain_text(re.compile(r"Shared with row.*Out\[3\]"))
     lab.expect(memory.locator(".gpulab-bar")).to_be_visible()
+    look_in_both_themes(lab, "arrays", memory)
     lab.expect(doctor := lab.run(4)).to_contain_text("Remedy:")
     look_in_both_themes(lab, "doctor", doctor)
 

@@ -227,6 +227,13 @@ def test_with_no_context_nothing_is_ours_and_none_is_made(replay):
     } and not gpu.contexts
 
 
+@pytest.mark.parametrize(("setting", "limit"), [("1073741824", GIB), ("50%", 150109880320 // 2), ("", None)])
+def test_a_limit_from_the_environment_is_shown_before_the_pool_exists(replay, monkeypatch, setting, limit):
+    replay()
+    monkeypatch.setenv("CUPY_GPU_MEMORY_LIMIT", setting)
+    assert memory_of([{}], False).pool_limit == limit
+
+
 def test_a_gpu_that_shares_the_hosts_memory_has_no_false_total(replay):
     replay(attributes={"18": 1}, answers={"MemoryInfo": {"error": 3}})
     memory = memory_of([{}], False)

@@ -18,7 +18,7 @@ from gpulab.backends.gpu import library
 from gpulab.backends.specification import Specification
 from gpulab.backends.telemetry import Process, Reading, Sample, Unavailable, Usage
 
-_FAILURES = (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError)
+_FAILURES = (pynvml.NVMLError, getattr(pynvml, "NVMLLibraryMismatchError", pynvml.NVMLError))
 _REASONS = {
     pynvml.NVML_ERROR_NOT_SUPPORTED: "this GPU does not report it",
     pynvml.NVML_ERROR_NO_PERMISSION: "this user may not read it",

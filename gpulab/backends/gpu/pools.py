@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -85,10 +86,21 @@ def _jax_pool(ordinal: int) -> Pool | None:
     return None
 
 
+def _coming_limit(ordinal: int) -> int | None:
+    """What CuPy's pool will start with: bytes, or a percentage of the device."""
+    text = os.environ.get("CUPY_GPU_MEMORY_LIMIT", "")
+    try:
+        if text.endswith("%"):
+            return int(float(text[:-1]) / 100 * (library.specification(ordinal).memory or 0)) or None
+        return int(text) or None
+    except ValueError:
+        return None
+
+
 def read(ordinal: int) -> Pools:
     pools = Pools(torch=Pool() if sys.modules.get("torch") else None)
     if not library.has_context(ordinal):
-        return pools
+        return pools._replace(cupy=Pool(limit=_coming_limit(ordinal)))
     if sys.modules.get("cupy"):
         with _cupy_on(ordinal):
             every, cache = _cupy_pools(), _plan_cache()
