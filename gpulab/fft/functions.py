@@ -91,10 +91,8 @@ def _transform(kind: str, a: Any, size: Any, axes: Any, norm: Any, out: Any, pla
         known = key and transforms.find(key)
     except (AttributeError, TypeError):
         key = known = None
-    if known:
-        for repeat in known.repeaters:
-            if (result := repeat(a, out)) is not None:
-                return result
+    if known and (result := known.repeat(a, out)) is not None:
+        return result
     given = adopt(a)
     request = make_request(kind, given.array.element, given.array.shape, size, axes, norm, half=False)
     if not request.legs:  # NumPy returns the array itself.
@@ -161,6 +159,8 @@ def _plan(
 ) -> Plan:
     if not isinstance(kind, str):
         raise PlanTypeError('A plan takes the transform\'s name first, as in plan("rfft", x).')
+    if isinstance(like.given, tuple | int):
+        raise PlanTypeError(f"A plan takes an array, not a shape. Pass np.empty({like.given!r:.40}, dtype).")
     if kind not in KINDS:
         raise PlanValueError(f"There is no transform named {kind}. {list_choices(kind, KINDS)}")
     keywords = keywords_of(kind)
