@@ -34,6 +34,9 @@ from gpulab.errors import (
 
 if TYPE_CHECKING:
     from gpulab import fft
+    from gpulab.monitor.devices import devices
+    from gpulab.monitor.doctor import doctor
+    from gpulab.monitor.memory import memory
     from gpulab.runtime.compiling import compile_cuda, compile_ptx, load, use
     from gpulab.runtime.registry import modules
     from gpulab.runtime.timing import compare, time
@@ -51,8 +54,11 @@ __all__ = [
     "compare",
     "compile_cuda",
     "compile_ptx",
+    "devices",
+    "doctor",
     "fft",
     "load",
+    "memory",
     "modules",
     "time",
     "to_device",
@@ -65,6 +71,7 @@ _HOMES = {
     **dict.fromkeys(("compile_cuda", "compile_ptx", "load", "use"), "gpulab.runtime.compiling"),
     **dict.fromkeys(("compare", "time"), "gpulab.runtime.timing"),
     **dict.fromkeys(("to_device", "to_host"), "gpulab.runtime.transfer"),
+    **{name: f"gpulab.monitor.{name}" for name in ("devices", "doctor", "memory")},
     "modules": "gpulab.runtime.registry",
 }
 

@@ -8,7 +8,7 @@ from IPython.display import display
 
 from gpulab.backends import selection
 from gpulab.display.report import Note, Report
-from gpulab.magics import insight
+from gpulab.magics import insight, monitor
 from gpulab.magics.fourier import FourierMagics
 from gpulab.magics.kernels import GpuLabMagics
 
@@ -20,4 +20,5 @@ def register(shell: Any) -> None:
     shell.register_magics(magics, FourierMagics(shell))
     insight.register(shell)
     shell.events.register("pre_run_cell", magics.remember_cell)
+    monitor.register(shell)
     selection.announce = lambda notice: display(Report("No GPU", parts=[Note(notice)]))
