@@ -34,6 +34,7 @@ from gpulab.errors import (
 
 if TYPE_CHECKING:
     from gpulab import fft
+    from gpulab.exercises.exercise import Exercise
     from gpulab.monitor.devices import devices
     from gpulab.monitor.doctor import doctor
     from gpulab.monitor.memory import memory
@@ -46,6 +47,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BackendError",
     "CompileError",
+    "Exercise",
     "GpuLabError",
     "KernelFault",
     "LaunchError",
@@ -72,6 +74,7 @@ _HOMES = {
     **dict.fromkeys(("compare", "time"), "gpulab.runtime.timing"),
     **dict.fromkeys(("to_device", "to_host"), "gpulab.runtime.transfer"),
     **{name: f"gpulab.monitor.{name}" for name in ("devices", "doctor", "memory")},
+    "Exercise": "gpulab.exercises.exercise",
     "modules": "gpulab.runtime.registry",
 }
 

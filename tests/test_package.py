@@ -22,9 +22,22 @@ MAY_IMPORT = {
     "runtime": {"ptx", "passes", "toolchain", "sim", "backends", "display"},
     "monitor": {"toolchain", "backends", "display", "runtime"},
     "widgets": {"toolchain", "backends", "display", "runtime", "monitor"},
-    "magics": {"ptx", "passes", "toolchain", "backends", "display", "runtime", "fft", "programs", "monitor", "widgets"},
+    "magics": {
+        "ptx",
+        "passes",
+        "toolchain",
+        "backends",
+        "display",
+        "runtime",
+        "fft",
+        "programs",
+        "exercises",
+        "monitor",
+        "widgets",
+    },
     "__main__": {"display", "monitor"},
     "fft": {"toolchain", "backends", "display", "runtime"},
+    "exercises": {"backends", "display", "runtime"},
     "programs": {"toolchain", "backends", "display", "runtime"},
 }
 

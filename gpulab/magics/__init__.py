@@ -6,6 +6,7 @@ from typing import Any
 
 from IPython.display import display
 
+from gpulab import exercises
 from gpulab.backends import selection
 from gpulab.display.report import Note, Report
 from gpulab.magics import insight, monitor
@@ -21,4 +22,5 @@ def register(shell: Any) -> None:
     insight.register(shell)
     shell.events.register("pre_run_cell", magics.remember_cell)
     monitor.register(shell)
+    exercises.show = display
     selection.announce = lambda notice: display(Report("No GPU", parts=[Note(notice)]))

@@ -105,7 +105,9 @@ MIXED = {
         'void host() {\n#pragma omp parallel for\n  for (int j = 0; j < 3; j++) { puts("{"); } // }\n#ifndef HALF\n#define HALF 0.5f\n#endif\n}',
         "HALF",
     ),
-    "cuFFT's types": adding("#include <cufft.h>\n#ifndef __linux__\n#error Linux only\n#endif", "cuCrealf(cufftComplex{0.5f, 1})"),
+    "cuFFT's types": adding(
+        "#include <cufft.h>\n#ifndef __linux__\n#error Linux only\n#endif", "cuCrealf(cufftComplex{0.5f, 1})"
+    ),
     "extern C": adding(
         'extern "C" {\nvoid declared(int);', after='}\nextern "C" void solve(float* a) { add<<<1, 1>>>(a, a, 1); }'
     ),

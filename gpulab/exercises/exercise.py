@@ -1,0 +1,210 @@
+"""An exercise, and the check of a kernel against it."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpulab import exercises
+from gpulab.backends import selection
+from gpulab.display.report import Facts, Note, Part, Report, Reported
+from gpulab.errors import GpuLabError, KernelFault, LaunchError, UnsupportedError, list_choices
+from gpulab.exercises.deadline import OutOfTime, within
+from gpulab.exercises.mismatch import Mismatch
+from gpulab.exercises.problem import Problem, Size, make_problem, random_array, with_awkward
+from gpulab.runtime.kernel import Kernel
+from gpulab.runtime.launch import Launch
+from gpulab.runtime.profile.counts import COUNTERS
+
+T = TypeVar("T")
+_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-10}
+"""By the size of a float."""
+
+
+class CheckFailed(GpuLabError, AssertionError):
+    """The kernel does not solve the exercise."""
+
+
+class Passed(Reported):
+    """What `Exercise.check` returns."""
+
+    def __init__(self, report: Report) -> None:
+        self._shown = report
+        self.backend = selection.current().name
+
+    def _report(self) -> Report:
+        return self._shown
+
+
+class Exercise(Reported):
+    """A task for a kernel that is called as `kernel(*inputs, out, *size)`.
+
+        add = gpulab.Exercise(lambda a, b: a + b, sizes=[1000], launch=lambda n: (-(-n // 256), 256))
+        add.check(kernel)
+
+    `reference` computes `out` from the inputs with NumPy. A size is a number or a tuple. `launch` takes a size's
+    numbers, and gives `(grid, block)` or `(grid, block, shared)`.
+
+    Each input is a random array of `dtype` with the size as its shape. For others, `inputs` takes a size's numbers and
+    gives a list, in which a tuple is the shape of a random array and anything else is passed as it is. `out` is filled
+    with `initial`, if the kernel adds to it. The check also tries awkward sizes, which are multiples of `multiple`.
+
+    `budgets` limits counters of `launch.profile` at the largest size. `seconds` limits each launch.
+    """
+
+    def __init__(
+        self,
+        reference: Callable[..., Any],
+        sizes: Sequence[int | Sequence[int]],
+        launch: Callable[..., Sequence[Any]],
+        *,
+        inputs: Callable[..., Sequence[Any]] | None = None,
+        dtype: DTypeLike = "float32",
+        initial: float | None = None,
+        multiple: int = 1,
+        budgets: Mapping[str, int] | None = None,
+        tolerance: float | None = None,
+        seconds: float = 20,
+        hint: str = "",
+    ) -> None:
+        for name, given in (("reference", reference), ("launch", launch), ("inputs", inputs or len)):
+            if not callable(given):
+                raise TypeError(f"An exercise's {name} is a function, not {given!r:.40}. Write it as a lambda.")
+        self._reference, self._launch, self._inputs, self._dtype = reference, launch, inputs, np.dtype(dtype)
+        self._sizes, self._multiple = _check_sizes(sizes, multiple), multiple
+        self._initial, self._tolerance, self._seconds, self._hint = initial, tolerance, seconds, hint
+        self._budgets = dict(budgets or {})
+        for counter, most in self._budgets.items():
+            if counter not in COUNTERS:
+                raise ValueError(f"A profile has no counter {counter}. {list_choices(str(counter), COUNTERS)}")
+            if not isinstance(most, int | float | np.number):
+                raise TypeError(f"The budget for {counter} must be a number, not {most!r:.40}.")
+        if not seconds > 0:
+            raise ValueError(f"seconds is {seconds}. A time limit must be positive.")
+        self._call = self._describe_call(self._problem(self._sizes[0], np.random.default_rng()))
+
+    def _problem(self, size: Size, rng: np.random.Generator) -> Problem:
+        wanted = self._inputs(*size) if self._inputs else [size] * len(_parameters(self._reference) or [0])
+        inputs = [random_array(each, self._dtype, rng) if isinstance(each, tuple) else each for each in wanted]
+        return make_problem(size, inputs, self._reference, self._initial)
+
+    def _describe_call(self, problem: Problem) -> str:
+        def named(function: Callable[..., Any], count: int, stem: str) -> list[str]:
+            names = _parameters(function)
+            return names if len(names) == count else [f"{stem}{number}" for number in range(count)]
+
+        names = [
+            *named(self._reference, len(problem.inputs), "input"),
+            "out",
+            *named(self._launch, len(problem.size), "n"),
+        ]
+        kinds = [f"{v.dtype} array" if isinstance(v, np.ndarray) else type(v).__name__ for v in problem.arguments()]
+        return f"kernel({', '.join(f'{name}: {kind}' for name, kind in zip(names, kinds, strict=True))})"
+
+    def _configure(self, kernel: Kernel, size: Size) -> Launch:
+        shape = self._launch(*size)
+        if not (isinstance(shape, tuple | list) and len(shape) in (2, 3)):
+            raise TypeError(
+                f"An exercise's launch must give (grid, block) or (grid, block, shared), not {shape!r:.40}."
+            )
+        return kernel.configure(*shape)
+
+    def check(self, kernel: Kernel) -> Passed:
+        """Run the kernel on fresh random inputs. Raise an `AssertionError` that says what is wrong, if anything is."""
+        if not isinstance(kernel, Kernel):
+            raise LaunchError(f"check takes a kernel, with no shape or arguments, not {type(kernel).__name__}.")
+        rng, notes = np.random.default_rng(), set[str]()
+        sizes = with_awkward(self._sizes, self._multiple, rng)
+        for size in sizes:
+            self._try(self._configure(kernel, size), self._problem(size, rng), notes)
+        rows = [("Sizes", ", ".join(map(_show_size, sizes)))]
+        if self._budgets:
+            largest = max(self._sizes, key=math.prod)
+            rows += self._spend(self._configure(kernel, largest), self._problem(largest, rng))
+        found = "right, with no fault" + " or race" * (not notes) + ", and within budget" * bool(self._budgets)
+        return Passed(Report("Passed", f"{kernel._name} is {found}", [Facts(rows), *map(Note, sorted(notes))]))
+
+    def _try(self, launch: Launch, problem: Problem, notes: set[str]) -> None:
+        """The simulator goes first: it finds more, and can end any kernel."""
+        try:
+            if findings := self._limited(launch, problem, lambda: launch.sanitize(*problem.arguments())):
+                self._fail(launch, problem, findings[0].message)
+        except UnsupportedError as error:
+            if selection.current().name == "sim":
+                raise
+            notes.add(f"Races were not looked for. {error}")
+        arguments = problem.arguments()
+        self._limited(launch, problem, lambda: launch(*arguments, check=True))
+        result, block = arguments[len(problem.inputs)], math.prod(launch.block)
+        usual = _TOLERANCES.get(result.real.itemsize, 0.0)
+        tolerance = usual if self._tolerance is None else self._tolerance
+        mismatch = Mismatch(result, problem.answer, problem.blank, tolerance, block, block * math.prod(launch.grid))
+        if mismatch.states.any():
+            self._fail(launch, problem, f"{mismatch.headline()}\n{mismatch.hint()}", mismatch.picture())
+
+    def _spend(self, launch: Launch, problem: Problem) -> list[tuple[str, str]]:
+        profile = self._limited(launch, problem, lambda: launch.profile(*problem.arguments()))
+        spent = {counter: profile.totals[counter] for counter in self._budgets}
+        if over := [
+            f"{c} is {spent[c]:,}, over the budget of {most:,}." for c, most in self._budgets.items() if spent[c] > most
+        ]:
+            advice = [f"The profile says: {finding}." for finding in profile.findings[:2]]
+            self._fail(launch, problem, "\n".join(["The result is right, but costs too much.", *over, *advice]))
+        return [(counter, f"{spent[counter]:,} of {most:,}") for counter, most in self._budgets.items()]
+
+    def _limited(self, launch: Launch, problem: Problem, work: Callable[[], T]) -> T:
+        try:
+            return within(self._seconds, work)
+        except OutOfTime:
+            reason = f"It was stopped after {self._seconds:g} s. Does every loop end, for every thread?"
+        except KernelFault as fault:
+            reason = str(fault)
+        except LaunchError as error:
+            reason = f"{error}\nThe exercise calls {self._call}."
+        self._fail(launch, problem, reason)
+
+    def _fail(self, launch: Launch, problem: Problem, reason: str, picture: Part | None = None) -> NoReturn:
+        where = f"At size {_show_size(problem.size)}, with grid {launch.grid} and block {launch.block}:"
+        if (show := exercises.show) and picture:
+            show(Report("Not yet", f"the output at size {_show_size(problem.size)}", [picture]))
+        rows = [where, reason, picture.text() if picture and not show else "", f"Hint: {self._hint}" * bool(self._hint)]
+        raise CheckFailed("\n".join(filter(None, rows)))
+
+    def _report(self) -> Report:
+        rows = [("Called as", self._call), ("Sizes", ", ".join(map(_show_size, self._sizes)) + ", and awkward ones")]
+        return Report(
+            "Exercise", parts=[Facts([*rows, *((c, f"at most {most:,}") for c, most in self._budgets.items())])]
+        )
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    """The names of those that have no default."""
+    try:
+        found = inspect.signature(function).parameters.values()
+    except ValueError:
+        return [f"input{number}" for number in range(getattr(function, "nin", 0))]
+    return [p.name for p in found if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _show_size(size: Size) -> str:
+    return " x ".join(map(str, size))
+
+
+def _check_sizes(sizes: Any, multiple: int) -> list[Size]:
+    try:
+        found = [tuple(map(operator.index, size if isinstance(size, Sequence) else [size])) for size in sizes]
+    except TypeError:
+        found = []
+    if len({len(size) for size in found}) != 1 or not found[0]:
+        raise ValueError(f"sizes is {sizes!r:.60}. Give a list of numbers, or of tuples of one length, such as [1000].")
+    if multiple < 1 or any(n < 1 or n % multiple for size in found for n in size):
+        raise ValueError(
+            f"Every size must be a positive multiple of {multiple}, and {sizes!r:.60} has one that is not."
+        )
+    return found

@@ -1,0 +1,119 @@
+"""Where an output is wrong, and what that pattern suggests."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.display.report import Picture
+
+RIGHT, UNWRITTEN, WRONG = range(3)
+_NAMES = ("right", "never written", "wrong")
+_MOST_CELLS, _MOST_CHARACTERS = 256, (12, 64)
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    result: NDArray[Any]
+    answer: NDArray[Any]
+    before: NDArray[Any]
+    """What the output held before the launch."""
+    tolerance: float
+    block: int
+    threads: int
+
+    def close(self, values: NDArray[Any], answer: NDArray[Any]) -> NDArray[np.bool_]:
+        if self.result.dtype.kind not in "fc":
+            return np.asarray(values == answer)
+        finite = np.abs(self.answer[np.isfinite(self.answer)])
+        floor = self.tolerance * float(np.median(finite)) if finite.size else 0.0
+        return np.asarray(np.isclose(values, answer, rtol=self.tolerance, atol=floor, equal_nan=True))
+
+    @cached_property
+    def states(self) -> NDArray[np.int_]:
+        now, before = (array.reshape(-1, 1).view(np.uint8) for array in (self.result, self.before))
+        untouched = (now == before).all(axis=1).reshape(self.result.shape)
+        right = self.close(self.result, self.answer) & ~(untouched & np.isnan(self.before))
+        return np.where(right, RIGHT, np.where(untouched, UNWRITTEN, WRONG))
+
+    def headline(self) -> str:
+        bad = np.argwhere(self.states)
+        first = tuple(bad[0].tolist())
+        found = "was never written" if self.states[first] == UNWRITTEN else f"is {self.result[first]:.6g}"
+        count = f"{len(bad):,} of {self.states.size:,} elements are wrong. " * (self.states.size > 1)
+        return f"{count}out{list(first)} {found}, and should be {self.answer[first]:.6g}."
+
+    def hint(self) -> str:
+        return self._unwritten_hint() if WRONG not in self.states else self._wrong_hint()
+
+    def _unwritten_hint(self) -> str:
+        written = np.flatnonzero(self.states == RIGHT)
+        if not written.size:
+            return "Nothing was written. Does the kernel store to out, and is its bounds test the right way round?"
+        if written.size == self.block < self.threads:
+            return "Only as many elements were written as one block has threads. Does the index use blockIdx?"
+        if written.size == self.threads:
+            return "There are more elements than threads, so each thread needs a loop over several."
+        return "Some elements have no thread. Check the bounds tests, and that no two threads compute the same index."
+
+    def _wrong_hint(self) -> str:
+        result, answer, wrong = self.result, self.answer, self.states != RIGHT
+        if result.size == 1:
+            return "Work through the smallest size that fails. Is every element used, and only once?"
+        if result.ndim == 2 and self.close(result.ravel(), answer.T.ravel()).all():
+            return "The result is transposed. In C order, element (row, column) is at row * columns + column."
+        for shift in (1, -1):
+            if result.size > 8 and self.close(np.roll(result.ravel(), shift), answer.ravel())[1:-1].all():
+                return "The values are right, but one place off. Check the index for a + 1 or a - 1."
+        if result.size > 8 and self.close(np.sort(result, axis=None), np.sort(answer, axis=None)).all():
+            return "The values are right, but in the wrong places. Check which size each index is multiplied by."
+        if result.dtype.kind == "f" and result.size > 8 and answer.any():
+            top = np.abs(answer).argmax()
+            with np.errstate(all="ignore"):
+                factor, offset = result.flat[top] / answer.flat[top], result.flat[top] - answer.flat[top]
+                if self.close(result, answer * factor).all() and np.isfinite(factor):
+                    return f"Every element is {factor:.4g} times what it should be."
+                if self.close(result, answer + offset).all() and np.isfinite(offset):
+                    return f"Every element is off by {offset:.4g}."
+        if wrong.mean() < 0.25:
+            return "Most of it is right. Look at where the picture is not: the ends of the array, or of each block."
+        return "Step through a small launch with kernel[grid, block].trace(...), and follow one thread."
+
+    def _reduced(self, most: tuple[int, int]) -> NDArray[np.int_]:
+        """Rows and columns. A cell that stands for several elements shows the worst of them."""
+        cells = self.states.reshape(-1, self.states.shape[-1])
+        for axis, limit in enumerate(most):
+            cells = np.maximum.reduceat(cells, range(0, cells.shape[axis], math.ceil(cells.shape[axis] / limit)), axis)
+        return cells
+
+    def as_text(self) -> str:
+        rows = ("".join(".-X"[state] for state in row) for row in self._reduced(_MOST_CHARACTERS))
+        return "\n".join([*rows, "(. right, - never written, X wrong)"])
+
+    def picture(self) -> Picture:
+        from matplotlib.colors import ListedColormap
+        from matplotlib.patches import Patch
+        from matplotlib.ticker import MaxNLocator
+
+        from gpulab.display.figure import COLOURS, INK, Plot
+
+        colours, columns = [f"{COLOURS[0]}55", COLOURS[6], COLOURS[3]], self.states.shape[-1]
+        rows = self.states.size // columns
+        plot = Plot(7.5, 1.1) if rows == 1 else Plot(5.5, 3.2)
+        axes, cells = plot.panel(), self._reduced((_MOST_CELLS, _MOST_CELLS))
+        extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
+        axes.imshow(
+            cells, ListedColormap(colours), vmin=0, vmax=2, extent=extent, aspect="auto", interpolation="nearest"
+        )
+        axes.set(xlabel="Index in out" if rows == 1 else "Column of out", ylabel="Row" * (rows > 1))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.yaxis.set_visible(rows > 1)
+        keys = [Patch(color=colours[state], label=_NAMES[state]) for state in np.unique(self.states)]
+        plot.legend(handles=keys, loc="outside right upper", frameon=False, labelcolor=INK, fontsize=9)
+        return plot.picture(self.as_text())
