@@ -34,9 +34,9 @@ _TYPES = {
 }
 _NOT_REAL = "the result is complex, where the transform needs a real number. Use real(...) or abs(...)"
 _FINISH = """
+namespace gpulab {{ using Real = {real}; }}
 #include "gpulab_values.cuh"
 namespace gpulab {{
-using Real = {real};
 using Value = {value};
 using Result = {result};
 }}

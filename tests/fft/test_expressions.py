@@ -68,6 +68,28 @@ def test_an_expression_has_complex_arithmetic(backend, text, numpys):
     assert_close(result, numpys(exact("fft", x), h, np.arange(8)))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize(
+    ("text", "numpys"),
+    [
+        ("v * (complex(0, 1) * 0.5) + complex(k, k) / 3", lambda v, h, k: v * 0.5j + (k + 1j * k) / 3),
+        ("v * exp(complex(0, 1) * M_PI * k / 8)", lambda v, h, k: v * np.exp(1j * np.pi * k / 8)),
+        ("v * polar(1, k) + pow(complex(0, 1), k)", lambda v, h, k: v * np.exp(1j * k) + 1j**k),
+        ("v * h[k] + v / h[k] + h[k].conj()", lambda v, h, k: v * h + v / h + h.conj()),
+        ("k < 3 ? v : v * complex(1.0, 2.0)", lambda v, h, k: np.where(k < 3, v, v * (1 + 2j))),
+        ("v == 0 || h[k] != h[k] ? 0 : v / abs(v) * arg(v)", lambda v, h, k: v / abs(v) * np.angle(v)),
+        ("pow(2, h[k] * 1) + pow(v * h[0] / h[0], h[k] * 0)", lambda v, h, k: 2**h + 1),
+        ("min(max(real(v), 0), 0.5f) * max(k, 1.5)", lambda v, h, k: v.real.clip(0, 0.5) * np.maximum(k, 1.5)),
+        ("v * sqrt(k) * cos(k) * exp(-k) + log(k + 1)", lambda v, h, k: v * k**0.5 * np.cos(k) / np.e**k + np.log1p(k)),
+        ("v * pow(k, 2) * pow(-1, k) + hypot(k, 2)", lambda v, h, k: v * k**2 * (-1) ** k + np.hypot(k, 2)),
+    ],
+)
+def test_integers_and_other_precisions_lose_nothing_in_an_expression(sim, text, numpys, dtype):
+    x, h = noise(8, dtype), noise(8, seed=1)
+    result = gpulab.fft.plan("fft", x, load=text, data={"h": h})(x)
+    assert_close(result, exact("fft", numpys(x.astype("complex128"), h.astype("complex128"), np.arange(8))))
+
+
 def test_data_of_every_type_can_be_mixed(backend):
     kinds = ["bool", "int8", "uint16", "int32", "int64", "float16", "float64"]
     data = {f"a{n}": noise(8, kind, n) for n, kind in enumerate(kinds)} | {"z": 2j, "m": 3, "s": np.float32(0.5)}
