@@ -16,33 +16,16 @@ from gpulab.backends.operands import Operand, adopt, packed_bytes
 from gpulab.backends.output import warn_at_caller
 from gpulab.backends.protocol import Queue
 from gpulab.backends.strided import COMPLEX_OF, ITEM_SIZES, dense
-from gpulab.errors import CompileError, KernelFault, LaunchError
+from gpulab.errors import KernelFault, LaunchError
 from gpulab.fft.errors import PlanTypeError, PlanValueError
 from gpulab.fft.kernels import Datum, Texts
 from gpulab.fft.request import Request
-from gpulab.text import blank_comments, clean, quote_line
 
-_TAKEN = """v i k and auto bool break case char class complex const continue default delete do double else enum extern
-    false float for friend goto if inline int long namespace new not operator or private public register return short
-    signed sizeof static struct switch template this true try union unsigned using virtual void volatile
-    while xor""".split()
-
-
-def check_expressions(**given: object) -> dict[str, str]:
-    expressions = {}
-    for name, text in given.items():
-        if text is None:
-            continue
-        if not isinstance(text, str):
-            raise PlanTypeError(f'{name}= takes CUDA C++ as a string, such as "v * h[k]", not {type(text).__name__}.')
-        expressions[name] = text = clean(text).strip()
-        code = blank_comments(text, literals=True)
-        if not code.strip():
-            raise CompileError(f'{name}= is empty. Give an expression, such as "v * h[k]", or leave it out.', 1)
-        if ";" in code or "#" in code or code.count("(") != code.count(")"):
-            problem = "its parentheses do not match" if code.count("(") != code.count(")") else "leave out ; and #"
-            raise CompileError(f"{name}= must be one expression: {problem}.\n{quote_line(text, 1)}", 1)
-    return expressions
+_TAKEN = """v i k M_PI NAN INFINITY alignas alignof and asm auto bitand bitor bool break case catch char class compl
+    complex const constexpr continue decltype default delete do double else enum explicit export extern false float for
+    friend goto if inline int long mutable namespace new noexcept not nullptr operator or private protected public
+    register return short signed sizeof static struct switch template this throw true try typedef typeid typename union
+    unsigned using virtual void volatile while xor""".split()
 
 
 class Bindings:

@@ -9,8 +9,9 @@ from gpulab.backends import operands
 from gpulab.backends.operands import Operand, adopt
 from gpulab.errors import list_choices
 from gpulab.fft import placing, recording
-from gpulab.fft.bindings import Bindings, check_expressions
+from gpulab.fft.bindings import Bindings
 from gpulab.fft.errors import SHORTENED, PlanTypeError, PlanValueError, shortened
+from gpulab.fft.expressions import check_expressions
 from gpulab.fft.handle import Plan, make_plan
 from gpulab.fft.planning import Planner, engine_for
 from gpulab.fft.request import KINDS, Request, keywords_of, make_request
@@ -142,7 +143,8 @@ def plan(
     A plan for float16 computes in half precision.
     """
     try:
-        return _plan(kind, adopt(like), check_expressions(load=load, store=store), data, devices, tune, numpy_keywords)
+        expressions = check_expressions(data if isinstance(data, Mapping) else (), load=load, store=store)
+        return _plan(kind, adopt(like), expressions, data, devices, tune, numpy_keywords)
     except SHORTENED as error:
         del like, data, numpy_keywords
         raise shortened(error) from None

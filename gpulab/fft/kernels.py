@@ -12,6 +12,7 @@ from gpulab.backends.fourier import Pass
 from gpulab.backends.protocol import Backend
 from gpulab.backends.strided import REAL_OF, dense
 from gpulab.errors import CompileError, UnsupportedError
+from gpulab.fft.expressions import hint_for
 from gpulab.fft.walk import ITEMS, THREADS, Walk
 from gpulab.runtime.build import Needs, build
 from gpulab.runtime.source import Source
@@ -192,7 +193,7 @@ def _blame(error: CompileError, step: Pass, texts: Texts) -> CompileError:
     if not errors:
         return error
     first, own = errors[0], errors[0].file == name
-    message = re.sub(r'^static assertion failed with "(.*)"$', r"\1", first.message.partition("\n")[0])
+    message = re.sub(r'^static assertion failed with "(.*)"$', r"\1", first.message.partition("\n")[0]).rstrip(":")
     message = re.sub(r"gpulab::Array<(.*?), \d+\w*, \d+>", r"array of \1", message + _operands(first.message))
     line = int(first.place.rpartition(" ")[2]) if own else text.count("\n") + 1
     names = ", ".join(["v", "i", "k", *(datum.name for datum in texts.data)])
@@ -201,8 +202,8 @@ def _blame(error: CompileError, step: Pass, texts: Texts) -> CompileError:
         rows.append(f"The expression knows {names}. Give further arrays and numbers in data=.")
     elif "array of" in message:
         rows.append("An array in data= takes one flat index, as in h[k] or h[i].")
-    elif "**" in text:
-        rows.append("This is C++: write pow(a, b) for a ** b.")
+    if hint := hint_for(text):
+        rows.append(hint)
     return CompileError("\n".join(rows), line, error.log)
 
 

@@ -122,6 +122,18 @@ def test_device_data_is_live_and_host_data_is_copied_once(backend):
         ("fft", {"store": "v * h"}, "one flat index"),
         ("fft", {"store": "v * h[k / 2.0]"}, "index must be an integer"),
         ("fft", {"store": "abs(v) ** 2"}, r"pow\(a, b\)"),
+        ("fft", {"store": "v * 1j"}, r"complex\(0, 1\) for 1j"),
+        ("fft", {"store": "v.real * 2"}, r"write v\.real\(\)"),
+        ("fft", {"store": "v if k else 0"}, r"c \? a : b"),
+        ("fft", {"store": "np.abs(v)"}, "no prefix"),
+        ("fft", {"store": "v * pi"}, "pi is M_PI"),
+        ("fft", {"store": "v * h[i / 8, k]"}, "one flat index"),
+        ("fft", {"store": "v * (0, 1)"}, "before the comma"),
+        ("fft", {"store": "v.x, v.y"}, "before the comma"),
+        ("fft", {"store": "v *\n (2 <= k < 5)"}, "do not chain"),
+        ("fft", {"store": "v * k // 2"}, "starts a comment"),
+        ("fft", {"store": "v * h[i // (k + 1)]"}, "starts a comment"),
+        ("fft", {"store": "v * (i//k)"}, "starts a comment"),
         ("fft", {"store": "h[k] = v"}, "store="),
         ("fft", {"store": '"text"'}, "store="),
         ("fft", {"store": "return v;"}, "one expression"),
@@ -138,12 +150,28 @@ def test_errors_are_told_against_the_expression(backend, kind, keywords, words):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "v // 2 poles",
+        "v // h is flat",
+        "v * // 2\n h[k]",
+        "v /* k // 2 */",
+        "v * (2 < k && k < 5) * (k < 3 ? k < 2 : k < 5) * ((k < 2) < 1) * (k << 1 < 5 and k < 3)",
+        "v * (k < static_cast<int>(h[min(k, 2)])) + complex<float>(1, 2) + complex<float>{1, 2}",
+    ],
+)
+def test_cpp_that_only_looks_like_python_is_taken(sim, text):
+    assert gpulab.fft.plan("fft", noise(8), store=text, data={"h": np.ones(8, "float32")})
+
+
+@pytest.mark.parametrize(
     ("make", "words"),
     [
         (lambda h: {"store": len}, "as a string"),
         (lambda h: {"store": "v", "data": [h]}, "takes a dict"),
         (lambda h: {"store": "v", "data": {"k": h}}, "cannot be a name"),
         (lambda h: {"store": "v", "data": {"float": h}}, "cannot be a name"),
+        (lambda h: {"store": "v", "data": {"M_PI": h}}, "cannot be a name"),
         (lambda h: {"store": "v", "data": {"a b": h}}, "cannot be a name"),
         (lambda h: {"store": "v", "data": {"h": "text"}}, "Convert it"),
         (lambda h: {"store": "v", "data": {"h": h[::2]}}, "C-contiguous"),
