@@ -83,6 +83,19 @@ def test_imaginary_dc_and_nyquist_terms_are_ignored_as_in_numpy(backend, kind, n
     assert np.array_equal(on_device.get(), x)
 
 
+@pytest.mark.parametrize("as_kernel", [False, pytest.param(True, marks=pytest.mark.nvrtc)])
+@pytest.mark.parametrize("kind", ["irfft", "hfft"])
+def test_those_terms_are_ignored_even_if_they_are_not_finite(sim, monkeypatch, kind, as_kernel):
+    if as_kernel:
+        monkeypatch.setattr(SimulatedEngine, "own_pass", lambda *_: None)
+    x = noise((3, 5))
+    answer = exact(kind, x)
+    x.imag[:, 0], x.imag[:, -1] = np.nan, np.inf
+    transforms.release()
+    assert_close(getattr(gpulab.fft, kind)(x), answer)
+    transforms.release()
+
+
 @pytest.mark.parametrize("shape", [(6, 4097), (8192, 3), (64, 64, 33), (3, 4, 5, 9)])
 def test_a_spectrum_that_is_not_hermitian_has_numpys_inverse(backend, shape):
     x = noise(shape)

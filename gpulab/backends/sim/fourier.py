@@ -49,9 +49,14 @@ def _mirrored(values: NDArray[Any], axes: Sequence[int]) -> NDArray[Any]:
     return np.roll(np.flip(values, tuple(axes)), 1, tuple(axes)).conj() if axes else values.conj()
 
 
+def _own_images(length: int) -> Sequence[int]:
+    """The frequencies that are their own negatives."""
+    return [0] if length % 2 else [0, length // 2]
+
+
 def _run_pass(step: Pass, source: int, target: int) -> None:
     given = _read(source, step.source, step.precision)
-    values = np.zeros(step.target.shape, given.dtype)
+    values = np.zeros(step.target.shape, np.result_type(given, 1j) if step.symmetry else given.dtype)
     values[tuple(map(slice, given.shape))] = given.conj() if step.conjugates else given
     for part in (values.real, values.imag) if values.dtype.kind == "c" else (values,):
         part *= step.scale
@@ -61,8 +66,12 @@ def _run_pass(step: Pass, source: int, target: int) -> None:
         if unfolds:
             halves[length // 2 + 1 :] = images[(length - 1) // 2 : 0 : -1]
         else:
-            edges = sorted({0, length // 2 * (length % 2 == 0)})
-            halves[edges] = halves[edges] / 2 + images[edges] / 2
+            edges = _own_images(length)
+            for ours, theirs in ((halves.real, images.real), (halves.imag, images.imag)):
+                ours[edges] = ours[edges] / 2 + theirs[edges] / 2
+            own = [_own_images(size) if axis in others else range(size) for axis, size in enumerate(values.shape)]
+            own[last] = edges
+            values.imag[np.ix_(*own)] = 0  # The mean would keep one that is not finite.
     _write(target, step.target, values)
 
 

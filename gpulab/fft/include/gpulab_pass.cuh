@@ -86,7 +86,11 @@ extern "C" __global__ void gpulab_fft_pass(
             Place image = place.mirrored(walk);
             bool on_edge = k == 0 || k == Index(walk.length) - k;
             if (FOLDS && on_edge) {
-                value = value * 0.5f + conj(value_at(read(source, image, walk), image, walk, table)) * 0.5f;
+                if (image.along(walk, &Axis::target) == place.along(walk, &Axis::target)) {
+                    value = Result(real(value));  // The mean would keep an imaginary part that is not finite.
+                } else {
+                    value = value * 0.5f + conj(value_at(read(source, image, walk), image, walk, table)) * 0.5f;
+                }
             }
             if (UNFOLDS && !on_edge) put(target[image.along(walk, &Axis::target)], conj(value));
             if (UNFOLDS && walk.scale == 1 && !walk.conjugates) continue;  // This half is as cuFFT left it.
