@@ -234,6 +234,15 @@ def test_callbacks_compile_with_no_gpu(kind, precision):
         assert kernels.callback(selection.simulator(), role, getattr(call, role), texts)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_store_that_overflows_half_precision_is_flagged(sim):
+    x = np.ones(9, "float16")
+    assert gpulab.fft.plan("irfft", x, store="v * 6e4f")(x)[0] == 6e4
+    assert gpulab.fft.plan("rfft", x[:8], store="v * 1e5f")(x[:8])[0] == 8e5
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        gpulab.fft.plan("irfft", x, store="v * 1e5f")(x)
+
+
 def test_tuning_on_the_simulator_changes_nothing(sim):
     x = noise((2, 16))
     plan = gpulab.fft.plan("ifft", x, tune=True)

@@ -55,6 +55,9 @@ inline __device__ Result value_at(Source element, Place place, const Walk& walk,
     return finish(Value(widen(element)), i, k, walk.scale, walk.conjugates, table);
 }
 
+template <class T>
+inline __device__ bool is_finite(T z) { return isfinite(real(z)) && isfinite(imag(z)); }
+
 inline __device__ Source read(const Source* source, Place place, const Walk& walk) {
     return place.is_filled(walk) ? source[place.along(walk, &Axis::source)] : Source{};
 }
@@ -78,8 +81,11 @@ extern "C" __global__ void gpulab_fft_pass(
         Place place = places[item];
         Result value = value_at(elements[item], place, walk, table);
         if constexpr (WATCHES) {
-            auto seen = widen(elements[item]);
-            if (!isfinite(real(seen)) || !isfinite(imag(seen))) raise_alarm(table, 0, 0);
+            Target stored;
+            put(stored, value);
+            if (!is_finite(widen(elements[item])) || (is_finite(value) && !is_finite(widen(stored)))) {
+                raise_alarm(table, 0, 0);
+            }
         }
         if constexpr (FOLDS || UNFOLDS) {
             Index k = place.along(walk, &Axis::is_last);
