@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gpulab.backends.engines import foreign_plans
-from gpulab.backends.fourier import Cached
+from gpulab.backends.fourier import Cached, OutOfRoom
 from gpulab.backends.protocol import Queue
 from gpulab.backends.strided import Strided
 from gpulab.fft import verifying
@@ -31,6 +31,8 @@ class Record:
     calls: int = 0
     errors: list[float] = field(default_factory=list)
     spectra: list[Spectrum] = field(default_factory=list)
+    skipped: set[str] = field(default_factory=set)
+    """What a call was not, for want of memory: `verified` or `plotted`."""
 
 
 @dataclass(eq=False)
@@ -73,19 +75,32 @@ def watching(
     log, engine, target = logs[-1], route.bindings.engine, route.schedule.target
     record = log.record_of(request, route, source, devices)
     examined = record.calls < MOST_EXAMINED and not queue.capturing and bool(source.count and target.count)
-    verifies, plots = log.verify and examined, log.plot and examined
+    verifies, plots, given = log.verify and examined, log.plot and examined, None
     if verifies or plots:
         queue.wait()  # The engine's views compute on a stream of their own library.
-    given = verifying.fetch(engine, addresses[0], source) if verifies else None
+    if verifies:
+        with _if_room(record, "verified"):
+            given = verifying.fetch(engine, addresses[0], source)
     if plots and request.is_inverse:
-        record.spectra.append(reduce_spectrum(engine, request, addresses[0], source))
+        with _if_room(record, "plotted"):
+            record.spectra.append(reduce_spectrum(engine, request, addresses[0], source))
     yield
     record.calls += 1
     if verifies or plots:
         queue.wait()
     if given is not None:
-        record.errors.append(
-            verifying.error_of(request, route.bindings, given, verifying.fetch(engine, addresses[1], target))
-        )
+        with _if_room(record, "verified"):
+            result = verifying.fetch(engine, addresses[1], target)
+            record.errors.append(verifying.error_of(request, route.bindings, given, result))
     if plots and not request.is_inverse:
-        record.spectra.append(reduce_spectrum(engine, request, addresses[1], target))
+        with _if_room(record, "plotted"):
+            record.spectra.append(reduce_spectrum(engine, request, addresses[1], target))
+
+
+@contextlib.contextmanager
+def _if_room(record: Record, what: str) -> Iterator[None]:
+    """A call that runs out of memory is tried again, which would transform an array in place twice."""
+    try:
+        yield
+    except (MemoryError, OutOfRoom):
+        record.skipped.add(what)

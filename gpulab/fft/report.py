@@ -138,6 +138,9 @@ def _describe_record(record: Record, sample_rate: float | None) -> Report:
         rows.append(("Error", f"{worst:.1e}, relative to NumPy in float64{which}"))
         if not worst < _SUSPECT_ERROR["float16" if request.result_element == "float16" else request.precision]:
             more.append(Note("That is more than rounding. Look for overflow, infinities or NaN.", warning=True))
+    if record.skipped:
+        skipped = " or ".join(sorted(record.skipped))
+        more.append(Note(f"A call was not {skipped}: memory ran out. Try a part of the batch.", warning=True))
     if record.spectra:
         from gpulab.fft.plotting import pictures
 

@@ -5,6 +5,7 @@ import pytest
 from IPython.utils.capture import capture_output
 
 import gpulab
+from gpulab.backends.fourier import OutOfRoom
 from gpulab.fft.plotting import draw
 from gpulab.fft.recording import Log
 from gpulab.runtime import transforms
@@ -85,6 +86,20 @@ def test_verify_applies_the_expressions_too(run):
 
 def test_verify_warns_of_more_than_rounding(run):
     assert "more than rounding" in run("%cufft fft np.full(8, 3e38, 'F') --verify")[1]
+
+
+@pytest.mark.parametrize("failure", [OutOfRoom(None), MemoryError()])
+@pytest.mark.parametrize(
+    ("step", "word"), [("recording.reduce_spectrum", "plotted"), ("verifying.error_of", "verified")]
+)
+def test_no_room_to_examine_a_call_does_not_run_it_again(shell, run, monkeypatch, step, word, failure):
+    def fail(*_):
+        raise failure
+
+    monkeypatch.setattr(f"gpulab.fft.{step}", fail)
+    text = run("%%cufft --plot --verify\nd = gpulab.to_device(z)\ngpulab.fft.fft(d, out=d);")[1]
+    assert_close(shell.user_ns["d"], np.fft.fft(shell.user_ns["z"]))
+    assert "1 call" in text and f"not {word}: memory ran out" in text
 
 
 def test_the_plans_that_cupy_adds_are_listed(shell, cupy):
