@@ -30,6 +30,7 @@ _add("--plot", action="store_true", help="draw the spectrum in decibels")
 _add("--verify", action="store_true", help="compare with NumPy in double precision")
 _add("--tune", action="store_true", help="measure cuFFT's callbacks against a separate pass, and keep the faster")
 _EXAMPLE = "For example: %cufft rfft x -o X --plot"
+_PIECE = re.compile(r""""[^"]*"|'[^']*'|.""")
 
 
 @magics_class
@@ -49,7 +50,7 @@ class FourierMagics(Magics):  # type: ignore[misc]
         from gpulab.fft.recording import Log
         from gpulab.fft.report import describe_log
 
-        flags = _CUFFT.read(re.sub(r"\[[^][\"']*\]", lambda index: re.sub(r"\s+", "", index[0]), line))
+        flags = _read(line)
         _check(flags, is_cell=cell is not None)
         rate = self._rate(flags.rate)
         body = self._compile(cell) if cell is not None else None
@@ -113,6 +114,21 @@ class FourierMagics(Magics):  # type: ignore[misc]
             return eval(final, namespace) if final else None
 
         return run
+
+
+def _read(line: str) -> argparse.Namespace:
+    """What is in brackets is Python. Quoting each of its characters keeps its spaces and its own quotes."""
+    pieces, depth = [], 0
+    for piece in _PIECE.findall(line):
+        depth += piece in ("(", "[", "{")
+        pieces += ["'\"'" if letter == '"' else f'"{letter}"' for letter in piece] if depth else [piece]
+        depth -= bool(depth) and piece in (")", "]", "}")
+    try:
+        return _CUFFT.read("".join(pieces))
+    except LaunchError as error:
+        if not re.search(r"unrecognized arguments: (?!--?[A-Za-z])", str(error)):
+            raise
+        raise LaunchError(str(error).replace("\n", " Put Python that has spaces in parentheses.\n", 1)) from None
 
 
 def _check(flags: argparse.Namespace, is_cell: bool) -> None:
