@@ -50,6 +50,7 @@ class FourierMagics(Magics):  # type: ignore[misc]
         from gpulab.fft.recording import Log
         from gpulab.fft.report import describe_log
 
+        __tracebackhide__ = True  # IPython leaves this frame out of an error in the cell's own code.
         flags = _read(line)
         _check(flags, is_cell=cell is not None)
         rate = self._rate(flags.rate)
@@ -59,7 +60,7 @@ class FourierMagics(Magics):  # type: ignore[misc]
                 self._transform(flags, is_cell=cell is not None)
             value = body() if body else None
         display(*describe_log(log, rate))
-        return None if cell and cell.rstrip().endswith(";") else value
+        return value
 
     def _evaluate(self, what: str, code: str) -> Any:
         try:
@@ -108,12 +109,21 @@ class FourierMagics(Magics):  # type: ignore[misc]
         last = statements.pop() if statements and isinstance(statements[-1], ast.Expr) else None
         leading = compile(ast.Module(statements, []), name, "exec")
         final = compile(ast.Expression(last.value), name, "eval") if isinstance(last, ast.Expr) else None
+        is_quiet = last is not None and _is_silenced(last, source)
 
         def run() -> Any:
+            __tracebackhide__ = True
             exec(leading, namespace)
-            return eval(final, namespace) if final else None
+            value = eval(final, namespace) if final else None
+            return None if is_quiet else value
 
         return run
+
+
+def _is_silenced(statement: ast.stmt, source: str) -> bool:
+    """A semicolon follows it, whatever comments there are."""
+    line = source.split("\n")[(statement.end_lineno or 1) - 1]
+    return line.encode()[statement.end_col_offset :].lstrip().startswith(b";")
 
 
 def _read(line: str) -> argparse.Namespace:

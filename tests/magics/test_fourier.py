@@ -74,6 +74,17 @@ def test_the_cell_magic_reports_each_transform_and_gives_the_cells_value(shell, 
     assert_close(shell.user_ns["d"], shell.user_ns["z"])
 
 
+@pytest.mark.parametrize(("body", "value"), [("'é'; # quiet", None), ("1 # loud;", 1), ("(1 +\n1) ;\n# end", None)])
+def test_a_semicolon_silences_the_cells_value_as_in_any_cell(run, body, value):
+    assert run(f"%%cufft\n{body}")[0] == value
+
+
+def test_an_error_in_the_cells_own_code_shows_none_of_gpulabs_frames(shell):
+    with capture_output() as captured:
+        shell.run_cell("%%cufft\n1 / 0")
+    assert "ZeroDivisionError" in captured.stdout and "fourier.py" not in captured.stdout
+
+
 def test_a_cell_with_no_transform_says_so_and_one_with_many_stays_short(run):
     value, text, _ = run("%%cufft\nnp.fft.fft(z);")
     assert value is None and "No transforms" in text
