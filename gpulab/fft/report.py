@@ -70,7 +70,8 @@ def _duties(step: Pass, texts: Mapping[str, str]) -> str:
     source, target, symmetry = step.source, step.target, step.symmetry
     unfolds = bool(symmetry and symmetry.unfolds)
     duties = {
-        "copy the input, which C2R overwrites, with its zero and Nyquist terms made real": symmetry and not unfolds,
+        "copy the input, which C2R overwrites, with its zero and Nyquist terms made Hermitian": symmetry
+        and not unfolds,
         "mirror the half spectrum": unfolds,
         f"convert to {target.element}": source.element != target.element,
         "pad with zeros": source.shape != target.shape and not unfolds,
@@ -81,19 +82,16 @@ def _duties(step: Pass, texts: Mapping[str, str]) -> str:
     }
     listed = [duty for duty, has in duties.items() if has]
     if step.expression:
-        listed.append(f"apply {' '.join(texts[step.expression.name].split())}")
+        name = step.expression.name
+        listed.insert(0 if name == "load" else len(listed), f"apply {' '.join(texts[name].split())}")
     *others, last = listed or ["copy to a layout that cuFFT or out= needs"]
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds * 1e6:.3g} µs"
-        if seconds < 1e-3
-        else f"{seconds * 1e3:.3g} ms"
-        if seconds < 1
-        else f"{seconds:.3g} s"
-    )
+    seconds = float(f"{seconds:.3g}")  # Rounding can carry it into the next unit.
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * scale:g} {unit}"
 
 
 def _by(sizes: Sequence[int]) -> str:
@@ -104,7 +102,7 @@ def _length(length: int) -> str:
     found, fast = lengths.factors(length), lengths.next_fast(length)
     opening = f"{length} is prime" if length in found and fast != length else f"{length} = {lengths.as_powers(length)}"
     if fast == length:
-        return f"{opening}, a fast length"
+        return f"{opening if found.total() > 1 else length}, a fast length"
     bluestein = ", so cuFFT uses Bluestein's algorithm" * (max(found) > lengths.LARGEST_DIRECT_PRIME)
     return (
         f"{opening}{bluestein}. The next fast length is {fast} = {lengths.as_powers(fast)}; nothing is padded unasked."

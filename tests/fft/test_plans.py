@@ -11,6 +11,7 @@ import gpulab
 from gpulab.backends import selection
 from gpulab.backends.engines import engine_of
 from gpulab.backends.fourier import OutOfRoom
+from gpulab.fft.report import duration
 from gpulab.fft.request import KINDS
 from gpulab.runtime import transforms
 from tests.fft.cases import assert_close, exact, noise
@@ -241,6 +242,21 @@ def test_a_plan_explains_itself(backend):
     for words in ("C2C, rank 1, length 1048573, batch 3", "stride 1, distance 1048573", "is prime", "1048576 = 2^20"):
         assert words in text
     assert ("NumPy's FFT" in text, "cuFFT 1" in text) == (backend == "sim", backend == "gpu")
+
+
+@pytest.mark.nvrtc
+def test_a_pass_lists_its_duties_in_the_order_that_they_are_done(sim):
+    text = repr(gpulab.fft.plan("ifft", noise(2), load="v + 1", n=3))
+    assert "apply v + 1, pad with zeros and scale" in text and " 3, a fast length" in text and "3 = 3" not in text
+    assert "scale and apply v + 1" in repr(gpulab.fft.plan("ifft", noise(2), store="v + 1"))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(6.123e-6, "6.12 µs"), (9.996e-4, "1 ms"), (0.734, "734 ms"), (0.9999, "1 s"), (1234, "1230 s")],
+)
+def test_a_duration_has_three_figures_and_no_exponent(seconds, text):
+    assert duration(seconds) == text
 
 
 def test_the_simulator_has_no_raw_plan(sim):
