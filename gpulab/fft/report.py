@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gpulab.backends.fourier import Cached, OutOfRoom, Pass, Side
+from gpulab.backends.strided import REAL_OF
 from gpulab.display.quantities import counted, rate, size
 from gpulab.display.report import Facts, Note, Part, Report, Table
 from gpulab.fft import lengths
@@ -134,7 +135,8 @@ def _describe_record(record: Record, sample_rate: float | None) -> Report:
     if record.errors:
         worst = float(np.max(record.errors))
         rows.append(("Error", f"{worst:.1e}, relative to NumPy in float64{which}"))
-        if not worst < _SUSPECT_ERROR["float16" if request.result_element == "float16" else request.precision]:
+        written = route.schedule.target.element
+        if not worst < max(_SUSPECT_ERROR[request.precision], _SUSPECT_ERROR[REAL_OF.get(written, written)]):
             more.append(Note("That is more than rounding. Look for overflow, infinities or NaN.", warning=True))
     if record.skipped:
         skipped = " or ".join(sorted(record.skipped))

@@ -35,7 +35,8 @@ def error_of(request: Request, bindings: Bindings, given: NDArray[Any], result: 
         answer = getattr(np.fft, request.kind)(given, **request.keywords)
         if "store" in bindings.texts.expressions:
             answer = _evaluate(bindings, Numbering("store", answer.shape, request.axes[-1]), answer, answer.dtype.name)
-        return float(np.linalg.norm(result - answer) / (np.linalg.norm(answer) or 1.0))
+        unit = np.abs(answer).max() or 1.0  # A norm's squares overflow, or vanish, long before the values do.
+        return float(np.linalg.norm(abs(result - answer) / unit) / (np.linalg.norm(abs(answer) / unit) or 1.0))
 
 
 def _evaluate(bindings: Bindings, numbering: Numbering, values: NDArray[Any], element: str) -> NDArray[Any]:

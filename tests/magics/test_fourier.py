@@ -103,6 +103,19 @@ def test_verify_warns_of_more_than_rounding(run):
     assert "more than rounding" in run("%cufft fft np.full(8, 3e38, 'F') --verify")[1]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fft(tone.astype('d') * 1e200)",
+        "fft(tone.astype('d') * 1e-200)",
+        "fft(gpulab.to_device(z.astype('D')), out=gpulab.to_device(z))",
+    ],
+)
+def test_verify_takes_extreme_values_and_a_narrow_out_for_rounding(run, call):
+    text = run(f"%%cufft --verify\ngpulab.fft.{call};")[1]
+    assert 0 < float(re.search(r"Error +(\S+),", text)[1]) < 1e-6 and "more than rounding" not in text
+
+
 @pytest.mark.parametrize("failure", [OutOfRoom(None), MemoryError()])
 @pytest.mark.parametrize(
     ("step", "word"), [("recording.reduce_spectrum", "plotted"), ("verifying.error_of", "verified")]
