@@ -68,12 +68,19 @@ logs: list[Log] = []
 def watching(
     request: Request, route: Route, source: Strided, devices: tuple[int, ...], queue: Queue, addresses: tuple[int, int]
 ) -> Iterator[None]:
-    """Around one call. The input is looked at first, since the call may be in place."""
-    if not logs:
+    """Around one call, for every log that is open."""
+    with contextlib.ExitStack() as stack:
+        for log in list(logs):
+            record = log.record_of(request, route, source, devices)
+            stack.enter_context(_examining(log, record, source, queue, addresses))
         yield
-        return
-    log, engine, target = logs[-1], route.bindings.engine, route.schedule.target
-    record = log.record_of(request, route, source, devices)
+
+
+@contextlib.contextmanager
+def _examining(log: Log, record: Record, source: Strided, queue: Queue, addresses: tuple[int, int]) -> Iterator[None]:
+    """The input is looked at first, since the call may be in place."""
+    request, route = record.request, record.route
+    engine, target = route.bindings.engine, route.schedule.target
     examined = record.calls < MOST_EXAMINED and not queue.capturing and bool(source.count and target.count)
     verifies, plots, given = log.verify and examined, log.plot and examined, None
     if verifies or plots:

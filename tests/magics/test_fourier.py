@@ -85,6 +85,11 @@ def test_an_error_in_the_cells_own_code_shows_none_of_gpulabs_frames(shell):
     assert "ZeroDivisionError" in captured.stdout and "fourier.py" not in captured.stdout
 
 
+def test_a_cell_sees_the_calls_of_a_line_magic_inside_it(run):
+    text = run("%%cufft --verify\n%cufft fft z")[1]
+    assert (text.count("1 call"), text.count("Error")) == (2, 1)
+
+
 def test_a_cell_with_no_transform_says_so_and_one_with_many_stays_short(run):
     value, text, _ = run("%%cufft\nnp.fft.fft(z);")
     assert value is None and "No transforms" in text
