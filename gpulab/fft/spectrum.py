@@ -44,14 +44,19 @@ def reduce_spectrum(engine: Engine, request: Request, address: int, array: Strid
     """`array` is the side of the transform that holds frequencies. NumPy's functions dispatch to its library."""
     lengths = dict(zip(request.axes, request.lengths, strict=True))
     halved = request.axes[-1] if "rfft" in request.kind else None
-    if not request.is_inverse:  # An axis may have been given twice, with two lengths.
+    # An axis may have been given twice, with two lengths. The input meets its first leg, and the result its last.
+    first_legs = {axis: leg for leg in reversed(request.legs) for axis in leg.axes}
+    if request.is_inverse:
+        lengths = {axis: leg.lengths[leg.axes.index(axis)] for axis, leg in first_legs.items()}
+    else:
         lengths |= {axis: array.shape[axis] for axis in request.axes if axis != halved}
     shown = list(dict.fromkeys(reversed(request.axes)))[:2][::-1]
     values = engine.view(address, array)
     if array.element == "complex32":
         values = np.hypot(values[..., 0].astype(np.float32), values[..., 1])
     if request.is_inverse:  # What the transform crops is no part of it.
-        values = values[tuple(map(slice, request.legs[0].shape_in(array.shape)))]
+        kept = {axis: leg.shape_in(array.shape)[axis] for axis, leg in first_legs.items()}
+        values = values[tuple(slice(kept.get(axis)) for axis in range(len(array.shape)))]
     values = abs(values if values.dtype.kind in "fc" else values.astype(np.float32))
     values, points = np.moveaxis(values, shown, range(-len(shown), 0)), values.size
     if len(shown) == 2:

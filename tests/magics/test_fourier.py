@@ -209,6 +209,12 @@ def test_two_dimensions_are_an_image_that_keeps_its_peak(backend, kind):
     assert spectrum.is_image and spectrum.peaks.size < 130_000 and len(draw([spectrum], None)[0].axes) == 2
 
 
+def test_an_inverse_is_drawn_as_cropped_though_an_axis_repeats(sim):
+    (spectrum,) = spectra("ifftn", noise((12, 17)), s=(12, 2, 6), axes=(1, 0, 0))
+    assert spectrum.peaks.shape == (12, 6)
+    assert all((np.diff(scale.edges) > 0).all() for scale in (spectrum.rows, spectrum.columns))
+
+
 @pytest.mark.parametrize(
     "x", [np.zeros(8), np.full(8, np.nan), np.ones(1), np.ones((9, 3)), np.ones((2, 2, 1), "int8")]
 )
