@@ -51,6 +51,21 @@ def test_a_real_transform_works_in_place_in_padded_rows(backend, shape):
         assert_close(signal, x)
 
 
+def test_a_held_plan_goes_straight_to_the_newest_fast_path(sim, monkeypatch):
+    def repeat(otherwise, /, x, out=None):
+        return "repeated" if out is None else otherwise(x, out)
+
+    monkeypatch.setattr("gpulab.fft.planning._ORDERED_AFTERWARDS", ("sim",))
+    monkeypatch.setattr(engine_of(selection.current()), "repeater", lambda call: repeat)
+    transforms.release()
+    x = gpulab.to_device(noise(8))
+    plan = gpulab.fft.plan("fft", x)
+    assert_close(plan(x), np.fft.fft(noise(8)))
+    assert plan(x) == plan(x=x) == gpulab.fft.plan("fft", x)(x) == "repeated"
+    assert plan(x, out=x) is x and "C2C" in repr(plan)
+    transforms.release()
+
+
 def test_a_plan_is_found_again_until_the_cache_is_released(backend):
     x = noise(48)
     plan = gpulab.fft.plan("fft", x)

@@ -55,7 +55,7 @@ def repeat(otherwise, /, x, out=None):
                 release()
         return otherwise(x, out)
     except BaseException:
-        x = out = result = None  # A notebook keeps its last traceback.
+        x = out = result = m = None  # A notebook keeps its last traceback, and m an array's memory.
         raise
 """
 _DIRECT = "execute(handle, p, q, direction) if stream == transformer.stream else run(stream, p, q)"
