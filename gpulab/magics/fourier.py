@@ -30,6 +30,7 @@ _add("--plot", action="store_true", help="draw the spectrum in decibels")
 _add("--verify", action="store_true", help="compare with NumPy in double precision")
 _add("--tune", action="store_true", help="measure cuFFT's callbacks against a separate pass, and keep the faster")
 _EXAMPLE = "For example: %cufft rfft x -o X --plot"
+_PIECE = re.compile(r""""[^"]*"|'[^']*'|.""")
 
 
 @magics_class
@@ -49,7 +50,8 @@ class FourierMagics(Magics):  # type: ignore[misc]
         from gpulab.fft.recording import Log
         from gpulab.fft.report import describe_log
 
-        flags = _CUFFT.read(re.sub(r"\[[^][\"']*\]", lambda index: re.sub(r"\s+", "", index[0]), line))
+        __tracebackhide__ = True  # IPython leaves this frame out of an error in the cell's own code.
+        flags = _read(line)
         _check(flags, is_cell=cell is not None)
         rate = self._rate(flags.rate)
         body = self._compile(cell) if cell is not None else None
@@ -58,7 +60,7 @@ class FourierMagics(Magics):  # type: ignore[misc]
                 self._transform(flags, is_cell=cell is not None)
             value = body() if body else None
         display(*describe_log(log, rate))
-        return None if cell and cell.rstrip().endswith(";") else value
+        return value
 
     def _evaluate(self, what: str, code: str) -> Any:
         try:
@@ -107,12 +109,36 @@ class FourierMagics(Magics):  # type: ignore[misc]
         last = statements.pop() if statements and isinstance(statements[-1], ast.Expr) else None
         leading = compile(ast.Module(statements, []), name, "exec")
         final = compile(ast.Expression(last.value), name, "eval") if isinstance(last, ast.Expr) else None
+        is_quiet = last is not None and _is_silenced(last, source)
 
         def run() -> Any:
+            __tracebackhide__ = True
             exec(leading, namespace)
-            return eval(final, namespace) if final else None
+            value = eval(final, namespace) if final else None
+            return None if is_quiet else value
 
         return run
+
+
+def _is_silenced(statement: ast.stmt, source: str) -> bool:
+    """A semicolon follows it, whatever comments there are."""
+    line = source.split("\n")[(statement.end_lineno or 1) - 1]
+    return line.encode()[statement.end_col_offset :].lstrip().startswith(b";")
+
+
+def _read(line: str) -> argparse.Namespace:
+    """What is in brackets is Python. Quoting each of its characters keeps its spaces and its own quotes."""
+    pieces, depth = [], 0
+    for piece in _PIECE.findall(line):
+        depth += piece in ("(", "[", "{")
+        pieces += ["'\"'" if letter == '"' else f'"{letter}"' for letter in piece] if depth else [piece]
+        depth -= bool(depth) and piece in (")", "]", "}")
+    try:
+        return _CUFFT.read("".join(pieces))
+    except LaunchError as error:
+        if not re.search(r"unrecognized arguments: (?!--?[A-Za-z])", str(error)):
+            raise
+        raise LaunchError(str(error).replace("\n", " Put Python that has spaces in parentheses.\n", 1)) from None
 
 
 def _check(flags: argparse.Namespace, is_cell: bool) -> None:

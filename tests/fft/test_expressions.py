@@ -68,6 +68,28 @@ def test_an_expression_has_complex_arithmetic(backend, text, numpys):
     assert_close(result, numpys(exact("fft", x), h, np.arange(8)))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize(
+    ("text", "numpys"),
+    [
+        ("v * (complex(0, 1) * 0.5) + complex(k, k) / 3", lambda v, h, k: v * 0.5j + (k + 1j * k) / 3),
+        ("v * exp(complex(0, 1) * M_PI * k / 8)", lambda v, h, k: v * np.exp(1j * np.pi * k / 8)),
+        ("v * polar(1, k) + pow(complex(0, 1), k)", lambda v, h, k: v * np.exp(1j * k) + 1j**k),
+        ("v * h[k] + v / h[k] + h[k].conj()", lambda v, h, k: v * h + v / h + h.conj()),
+        ("k < 3 ? v : v * complex(1.0, 2.0)", lambda v, h, k: np.where(k < 3, v, v * (1 + 2j))),
+        ("v == 0 || h[k] != h[k] ? 0 : v / abs(v) * arg(v)", lambda v, h, k: v / abs(v) * np.angle(v)),
+        ("pow(2, h[k] * 1) + pow(v * h[0] / h[0], h[k] * 0)", lambda v, h, k: 2**h + 1),
+        ("min(max(real(v), 0), 0.5f) * max(k, 1.5)", lambda v, h, k: v.real.clip(0, 0.5) * np.maximum(k, 1.5)),
+        ("v * sqrt(k) * cos(k) * exp(-k) + log(k + 1)", lambda v, h, k: v * k**0.5 * np.cos(k) / np.e**k + np.log1p(k)),
+        ("v * pow(k, 2) * pow(-1, k) + hypot(k, 2)", lambda v, h, k: v * k**2 * (-1) ** k + np.hypot(k, 2)),
+    ],
+)
+def test_integers_and_other_precisions_lose_nothing_in_an_expression(sim, text, numpys, dtype):
+    x, h = noise(8, dtype), noise(8, seed=1)
+    result = gpulab.fft.plan("fft", x, load=text, data={"h": h})(x)
+    assert_close(result, exact("fft", numpys(x.astype("complex128"), h.astype("complex128"), np.arange(8))))
+
+
 def test_data_of_every_type_can_be_mixed(backend):
     kinds = ["bool", "int8", "uint16", "int32", "int64", "float16", "float64"]
     data = {f"a{n}": noise(8, kind, n) for n, kind in enumerate(kinds)} | {"z": 2j, "m": 3, "s": np.float32(0.5)}
@@ -100,6 +122,18 @@ def test_device_data_is_live_and_host_data_is_copied_once(backend):
         ("fft", {"store": "v * h"}, "one flat index"),
         ("fft", {"store": "v * h[k / 2.0]"}, "index must be an integer"),
         ("fft", {"store": "abs(v) ** 2"}, r"pow\(a, b\)"),
+        ("fft", {"store": "v * 1j"}, r"complex\(0, 1\) for 1j"),
+        ("fft", {"store": "v.real * 2"}, r"write v\.real\(\)"),
+        ("fft", {"store": "v if k else 0"}, r"c \? a : b"),
+        ("fft", {"store": "np.abs(v)"}, "no prefix"),
+        ("fft", {"store": "v * pi"}, "pi is M_PI"),
+        ("fft", {"store": "v * h[i / 8, k]"}, "one flat index"),
+        ("fft", {"store": "v * (0, 1)"}, "before the comma"),
+        ("fft", {"store": "v.x, v.y"}, "before the comma"),
+        ("fft", {"store": "v *\n (2 <= k < 5)"}, "do not chain"),
+        ("fft", {"store": "v * k // 2"}, "starts a comment"),
+        ("fft", {"store": "v * h[i // (k + 1)]"}, "starts a comment"),
+        ("fft", {"store": "v * (i//k)"}, "starts a comment"),
         ("fft", {"store": "h[k] = v"}, "store="),
         ("fft", {"store": '"text"'}, "store="),
         ("fft", {"store": "return v;"}, "one expression"),
@@ -116,12 +150,28 @@ def test_errors_are_told_against_the_expression(backend, kind, keywords, words):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "v // 2 poles",
+        "v // h is flat",
+        "v * // 2\n h[k]",
+        "v /* k // 2 */",
+        "v * (2 < k && k < 5) * (k < 3 ? k < 2 : k < 5) * ((k < 2) < 1) * (k << 1 < 5 and k < 3)",
+        "v * (k < static_cast<int>(h[min(k, 2)])) + complex<float>(1, 2) + complex<float>{1, 2}",
+    ],
+)
+def test_cpp_that_only_looks_like_python_is_taken(sim, text):
+    assert gpulab.fft.plan("fft", noise(8), store=text, data={"h": np.ones(8, "float32")})
+
+
+@pytest.mark.parametrize(
     ("make", "words"),
     [
         (lambda h: {"store": len}, "as a string"),
         (lambda h: {"store": "v", "data": [h]}, "takes a dict"),
         (lambda h: {"store": "v", "data": {"k": h}}, "cannot be a name"),
         (lambda h: {"store": "v", "data": {"float": h}}, "cannot be a name"),
+        (lambda h: {"store": "v", "data": {"M_PI": h}}, "cannot be a name"),
         (lambda h: {"store": "v", "data": {"a b": h}}, "cannot be a name"),
         (lambda h: {"store": "v", "data": {"h": "text"}}, "Convert it"),
         (lambda h: {"store": "v", "data": {"h": h[::2]}}, "C-contiguous"),
@@ -182,6 +232,15 @@ def test_callbacks_compile_with_no_gpu(kind, precision):
     call = fused.steps[-1].work
     for role in ("store", "load")[: 1 if kind == "irfft" else 2]:
         assert kernels.callback(selection.simulator(), role, getattr(call, role), texts)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_store_that_overflows_half_precision_is_flagged(sim):
+    x = np.ones(9, "float16")
+    assert gpulab.fft.plan("irfft", x, store="v * 6e4f")(x)[0] == 6e4
+    assert gpulab.fft.plan("rfft", x[:8], store="v * 1e5f")(x[:8])[0] == 8e5
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        gpulab.fft.plan("irfft", x, store="v * 1e5f")(x)
 
 
 def test_tuning_on_the_simulator_changes_nothing(sim):

@@ -11,6 +11,7 @@ import gpulab
 from gpulab.backends import selection
 from gpulab.backends.engines import engine_of
 from gpulab.backends.fourier import OutOfRoom
+from gpulab.fft.report import duration
 from gpulab.fft.request import KINDS
 from gpulab.runtime import transforms
 from tests.fft.cases import assert_close, exact, noise
@@ -48,6 +49,21 @@ def test_a_real_transform_works_in_place_in_padded_rows(backend, shape):
         assert_close(spectrum, exact(kind, x))
         getattr(gpulab.fft, f"i{kind}")(spectrum, *([n] if kind == "rfft" else [shape, range(len(shape))]), out=signal)
         assert_close(signal, x)
+
+
+def test_a_held_plan_goes_straight_to_the_newest_fast_path(sim, monkeypatch):
+    def repeat(otherwise, /, x, out=None):
+        return "repeated" if out is None else otherwise(x, out)
+
+    monkeypatch.setattr("gpulab.fft.planning._ORDERED_AFTERWARDS", ("sim",))
+    monkeypatch.setattr(engine_of(selection.current()), "repeater", lambda call: repeat)
+    transforms.release()
+    x = gpulab.to_device(noise(8))
+    plan = gpulab.fft.plan("fft", x)
+    assert_close(plan(x), np.fft.fft(noise(8)))
+    assert plan(x) == plan(x=x) == gpulab.fft.plan("fft", x)(x) == "repeated"
+    assert plan(x, out=x) is x and "C2C" in repr(plan)
+    transforms.release()
 
 
 def test_a_plan_is_found_again_until_the_cache_is_released(backend):
@@ -241,6 +257,21 @@ def test_a_plan_explains_itself(backend):
     for words in ("C2C, rank 1, length 1048573, batch 3", "stride 1, distance 1048573", "is prime", "1048576 = 2^20"):
         assert words in text
     assert ("NumPy's FFT" in text, "cuFFT 1" in text) == (backend == "sim", backend == "gpu")
+
+
+@pytest.mark.nvrtc
+def test_a_pass_lists_its_duties_in_the_order_that_they_are_done(sim):
+    text = repr(gpulab.fft.plan("ifft", noise(2), load="v + 1", n=3))
+    assert "apply v + 1, pad with zeros and scale" in text and " 3, a fast length" in text and "3 = 3" not in text
+    assert "scale and apply v + 1" in repr(gpulab.fft.plan("ifft", noise(2), store="v + 1"))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(6.123e-6, "6.12 µs"), (9.996e-4, "1 ms"), (0.734, "734 ms"), (0.9999, "1 s"), (1234, "1230 s")],
+)
+def test_a_duration_has_three_figures_and_no_exponent(seconds, text):
+    assert duration(seconds) == text
 
 
 def test_the_simulator_has_no_raw_plan(sim):

@@ -5,6 +5,7 @@ import pytest
 from IPython.utils.capture import capture_output
 
 import gpulab
+from gpulab.backends.fourier import OutOfRoom
 from gpulab.fft.plotting import draw
 from gpulab.fft.recording import Log
 from gpulab.runtime import transforms
@@ -52,6 +53,10 @@ def test_the_line_magic_runs_binds_and_reports(shell, run, backend):
         ("irfftn z --axes 1,0", lambda z: np.fft.irfftn(z, axes=(1, 0))),
         ("fftn z[1:, :5] --axes (0, 1)  # a comment", lambda z: np.fft.fftn(z[1:, :5])),
         ("fftn (z + 1) --axes [0]", lambda z: np.fft.fft(z + 1, axis=0)),
+        ("fft {'a': z, 'b )': 2 * z}[\"b )\"]  # it's (one", lambda z: np.fft.fft(2 * z)),
+        ("fft z[[row for row in (0, 2)], :]", lambda z: np.fft.fft(z[[0, 2]])),
+        ("fft np.array([row for row in z]) --axes=[ 0 ]", lambda z: np.fft.fft(z, axis=0)),
+        ("fft 'z + z[0]'", lambda z: np.fft.fft(z + z[0])),
         ("hfft gpulab.to_device(z) --plot --verify", np.fft.hfft),
     ],
 )
@@ -67,6 +72,22 @@ def test_the_cell_magic_reports_each_transform_and_gives_the_cells_value(shell, 
     assert re.findall(r"^(\w+): complex64", text, re.M) == ["fft", "ifft"]
     assert "6 calls" in text and "the first 4 calls" in text and "Warning" not in text
     assert_close(shell.user_ns["d"], shell.user_ns["z"])
+
+
+@pytest.mark.parametrize(("body", "value"), [("'é'; # quiet", None), ("1 # loud;", 1), ("(1 +\n1) ;\n# end", None)])
+def test_a_semicolon_silences_the_cells_value_as_in_any_cell(run, body, value):
+    assert run(f"%%cufft\n{body}")[0] == value
+
+
+def test_an_error_in_the_cells_own_code_shows_none_of_gpulabs_frames(shell):
+    with capture_output() as captured:
+        shell.run_cell("%%cufft\n1 / 0")
+    assert "ZeroDivisionError" in captured.stdout and "fourier.py" not in captured.stdout
+
+
+def test_a_cell_sees_the_calls_of_a_line_magic_inside_it(run):
+    text = run("%%cufft --verify\n%cufft fft z")[1]
+    assert (text.count("1 call"), text.count("Error")) == (2, 1)
 
 
 def test_a_cell_with_no_transform_says_so_and_one_with_many_stays_short(run):
@@ -85,6 +106,33 @@ def test_verify_applies_the_expressions_too(run):
 
 def test_verify_warns_of_more_than_rounding(run):
     assert "more than rounding" in run("%cufft fft np.full(8, 3e38, 'F') --verify")[1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fft(tone.astype('d') * 1e200)",
+        "fft(tone.astype('d') * 1e-200)",
+        "fft(gpulab.to_device(z.astype('D')), out=gpulab.to_device(z))",
+    ],
+)
+def test_verify_takes_extreme_values_and_a_narrow_out_for_rounding(run, call):
+    text = run(f"%%cufft --verify\ngpulab.fft.{call};")[1]
+    assert 0 < float(re.search(r"Error +(\S+),", text)[1]) < 1e-6 and "more than rounding" not in text
+
+
+@pytest.mark.parametrize("failure", [OutOfRoom(None), MemoryError()])
+@pytest.mark.parametrize(
+    ("step", "word"), [("recording.reduce_spectrum", "plotted"), ("verifying.error_of", "verified")]
+)
+def test_no_room_to_examine_a_call_does_not_run_it_again(shell, run, monkeypatch, step, word, failure):
+    def fail(*_):
+        raise failure
+
+    monkeypatch.setattr(f"gpulab.fft.{step}", fail)
+    text = run("%%cufft --plot --verify\nd = gpulab.to_device(z)\ngpulab.fft.fft(d, out=d);")[1]
+    assert_close(shell.user_ns["d"], np.fft.fft(shell.user_ns["z"]))
+    assert "1 call" in text and f"not {word}: memory ran out" in text
 
 
 def test_the_plans_that_cupy_adds_are_listed(shell, cupy):
@@ -115,6 +163,8 @@ def test_the_plans_that_cupy_adds_are_listed(shell, cupy):
         ("%cufft fft z --rate -1", "positive"),
         ("%cufft fft z -o 3x", "name"),
         ("%cufft fft z -o a -n a", "both"),
+        ("%cufft fft z - 1", "in parentheses"),
+        ("%cufft fft z[0", "SyntaxError"),
         ("%cufft fft z --plt", "unrecognized"),
         ("%cufft rfft z -o x", r"\.real"),
         ("%%cufft -o X\npass", "magic's line"),
@@ -157,6 +207,12 @@ def test_two_dimensions_are_an_image_that_keeps_its_peak(backend, kind):
     assert spectrum.rows.edges[y] < -0.2 < spectrum.rows.edges[y + 1]
     assert spectrum.columns.edges[x] < 0.1 < spectrum.columns.edges[x + 1]
     assert spectrum.is_image and spectrum.peaks.size < 130_000 and len(draw([spectrum], None)[0].axes) == 2
+
+
+def test_an_inverse_is_drawn_as_cropped_though_an_axis_repeats(sim):
+    (spectrum,) = spectra("ifftn", noise((12, 17)), s=(12, 2, 6), axes=(1, 0, 0))
+    assert spectrum.peaks.shape == (12, 6)
+    assert all((np.diff(scale.edges) > 0).all() for scale in (spectrum.rows, spectrum.columns))
 
 
 @pytest.mark.parametrize(
