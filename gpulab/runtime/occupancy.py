@@ -130,9 +130,9 @@ class Occupancy(Reported):
         demand, more, advice = self._demand, self.blocks_per_sm + 1, []
         registers, shared = hardware.registers_for(more * demand.warps), self._shared_for(more)
         if registers and (changed := self._with(registers=registers)).fraction > self.fraction:
-            advice.append(f"{registers} registers a thread (-maxrregcount={registers}) give {changed.fraction:.0%}.")
+            advice.append(f"{registers} registers per thread (-maxrregcount={registers}) give {changed.fraction:.0%}.")
         if shared >= 0 and (changed := self._with(shared=shared)).fraction > self.fraction:
-            advice.append(f"{shared:,} bytes of shared memory a block give {changed.fraction:.0%}.")
+            advice.append(f"{shared:,} bytes of shared memory per block give {changed.fraction:.0%}.")
         sizes = sorted(range(WARP, MOST_THREADS + 1, WARP), key=lambda threads: abs(threads - demand.threads))
         best = max(sizes, key=lambda threads: self._with(threads=threads).fraction)
         if (changed := self._with(threads=best)).fraction > self.fraction:

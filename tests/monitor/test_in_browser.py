@@ -198,6 +198,9 @@ pools.read = lambda _: pools.Pools(pools.Pool(20 << 30, 4 << 30, 64 << 30), pool
     static.get_by_text("more attributes").click()
     lab.expect(static.get_by_text("Textures and surfaces")).to_be_visible()
 
+    assert not lab.errors
     lab.reopen()
+    lab.expect(lab.output(1)).to_contain_text("model not found")  # As for any widget whose kernel is gone.
     lab.output(1).get_by_text("saved with the notebook").click()
     lab.expect(lab.output(1).get_by_text("4.81 TB/s")).to_be_visible()
+    lab.errors[:] = [error for error in lab.errors if "widget model not found" not in error]

@@ -130,10 +130,10 @@ def test_the_limiting_resource_is_named(sim, resources, block, shared, blocks, f
 
 @pytest.mark.nvrtc
 def test_following_the_advice_gives_what_it_promised(sim):
-    assert "96 registers a thread (-maxrregcount=96) give 31%" in repr(kernel_of(120, 0, 0).occupancy(128))
+    assert "96 registers per thread (-maxrregcount=96) give 31%" in repr(kernel_of(120, 0, 0).occupancy(128))
     assert kernel_of(120, 0, 0, options="-maxrregcount=96").occupancy(128).fraction == 20 / 64
     kernel = kernel_of(1, 0, 0)
-    assert "45,568 bytes of shared memory a block give 31%" in repr(kernel.occupancy(128, 50000))
+    assert "45,568 bytes of shared memory per block give 31%" in repr(kernel.occupancy(128, 50000))
     assert [kernel.occupancy(128, size).blocks_per_sm for size in (45568, 45569)] == [5, 4]
     assert "Blocks of 64 threads give 100%" in repr(kernel.occupancy(32)) and "give" not in repr(kernel.occupancy(64))
 
