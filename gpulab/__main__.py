@@ -1,11 +1,14 @@
-"""`python -m gpulab doctor`."""
+"""`python -m gpulab doctor`, and `python -m gpulab tutorial DIR`."""
 
 from __future__ import annotations
 
 import argparse
 import signal
 import sys
+from pathlib import Path
 
+from gpulab.display.quantities import counted
+from gpulab.exercises.course import copy_course
 from gpulab.monitor.doctor import Diagnosis, checks
 
 
@@ -14,7 +17,24 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     summary = "Check the install from the driver to an FFT. The exit status is 0 if the GPU works, and 1 if not."
     commands.add_parser("doctor", help=summary, description=summary)
-    parser.parse_args()
+    summary = "Copy the course's notebooks into a folder. Files that are already there are left alone."
+    commands.add_parser("tutorial", help=summary, description=summary).add_argument("folder", metavar="DIR", type=Path)
+    arguments = parser.parse_args()
+    return _tutorial(arguments.folder.expanduser()) if arguments.command == "tutorial" else _doctor()
+
+
+def _tutorial(folder: Path) -> int:
+    try:
+        copied, left = copy_course(folder)
+    except OSError as error:
+        print(f"Cannot write to {folder}: {error.strerror}. Choose another folder.", file=sys.stderr)
+        return 1
+    kept = f", and left alone {left} that it already had" * bool(left)
+    print(f"Copied {counted(copied, 'file')} to {folder}{kept}. Open 01_first_kernel.ipynb there in Jupyter.")
+    return 0
+
+
+def _doctor() -> int:
     done = []
     for check in checks():
         print(check.text(), flush=True)

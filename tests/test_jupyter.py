@@ -36,15 +36,6 @@ def printed(outputs):
     return "".join(output.text for output in outputs if output.output_type == "stream")
 
 
-def test_the_first_notebook_runs_top_to_bottom(backend, tmp_path):
-    outputs = execute(nbformat.read(ROOT / "notebooks" / "01_first_kernel.ipynb", 4), tmp_path)
-    assert "x.astype(np.float32)" in printed(outputs[3])
-    assert "block 1, thread 2: i = 5" in printed(outputs[7])
-    assert "read x[1000]; x has 1000 elements" in printed(outputs[9])
-    assert "[race]" in outputs[10][-1].data["text/plain"]
-    assert not [output for cell in outputs for output in cell if output.get("name") == "stderr"]
-
-
 def test_printf_lands_in_its_own_cell_once(backend, tmp_path):
     _, first, between, second = run_cells(
         tmp_path,

@@ -35,7 +35,7 @@ MAY_IMPORT = {
         "monitor",
         "widgets",
     },
-    "__main__": {"display", "monitor"},
+    "__main__": {"display", "monitor", "exercises"},
     "fft": {"toolchain", "backends", "display", "runtime"},
     "exercises": {"backends", "display", "runtime"},
     "programs": {"toolchain", "backends", "display", "runtime"},

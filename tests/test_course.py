@@ -1,0 +1,86 @@
+"""The notebooks, in a real Jupyter kernel. `python -m tests.test_course` stores their outputs from a GPU."""
+
+import re
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+from tests.support import ROOT, environment
+from tests.test_jupyter import execute, nbformat
+
+LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+WIDGET = "application/vnd.jupyter.widget-view+json"
+each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+MUST_SHOW = {
+    "01": ["x.astype(np.float32)", "block 1, thread 2: i = 5", "read x[1000]; x has 1000 elements", "[race]"],
+    "03": ["[race]", "past the end of picture"],
+    "04": ["FFMA", "align"],
+    "06": ["4 of each 32 bytes", "32-way"],
+    "07": ["2 findings"],
+    "08": ["[race]"],
+    "09": ["16381 is prime"],
+    "10": ["read-only"],
+}
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def errors(cell):
+    return [output for output in cell.get("outputs", []) if output.output_type == "error"]
+
+
+def shown(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    return "\n".join(o.get("text") or o.get("evalue") or o.get("data", {}).get("text/plain", "") for o in outputs)
+
+
+@pytest.mark.nvrtc
+@each_lesson
+def test_a_lesson_runs_and_each_starter_fails_and_each_solution_passes(backend, tmp_path, path):
+    notebook = nbformat.read(path, 4)
+    solutions = re.findall(
+        r"```\w+\n(.*?)\n```", (path.parent / "solutions" / f"{path.stem}.md").read_text(), re.DOTALL
+    )
+    starters = [cell for cell in notebook.cells if "exercise" in tags(cell)]
+    assert 2 <= len(starters) <= 3
+    for starter, solution in zip(starters, solutions, strict=True):
+        notebook.cells.insert(notebook.cells.index(starter) + 1, nbformat.v4.new_code_cell(solution))
+    outputs = execute(notebook, tmp_path)  # Only a cell tagged raises-exception may raise.
+    assert all(errors(cell) for cell in notebook.cells if "raises-exception" in tags(cell))
+    assert all(errors(starter)[0].ename in ("CheckFailed", "AssertionError") for starter in starters)
+    assert [output.text for cell in outputs for output in cell if output.get("name") == "stderr"] == []
+    assert [words for words in MUST_SHOW.get(path.name[:2], ()) if words not in shown(notebook)] == []
+
+
+def test_the_tutorial_command_copies_the_course_and_overwrites_nothing(tmp_path):
+    def tutorial(folder):
+        command = [sys.executable, "-m", "gpulab", "tutorial", str(folder)]
+        return subprocess.run(command, env=environment(), cwd=tmp_path, capture_output=True, text=True)
+
+    folder, mine = tmp_path / "new" / "course", tmp_path / "new" / "course" / LESSONS[0].name
+    assert tutorial(folder).returncode == 0
+    assert [path.read_bytes() for path in sorted(folder.glob("*.ipynb"))] == [path.read_bytes() for path in LESSONS]
+    assert len(LESSONS) == len(list(folder.glob("solutions/*.md"))) == 10
+    mine.write_text("my work"), (folder / LESSONS[1].name).unlink()
+    assert "Copied 1 file" in tutorial(folder).stdout and mine.read_text() == "my work"
+    refused = tutorial(mine)
+    assert refused.returncode == 1 and "Cannot write" in refused.stderr and mine.read_text() == "my work"
+
+
+def store_outputs(path):
+    notebook = nbformat.read(path, 4)
+    with tempfile.TemporaryDirectory() as folder:
+        for outputs in execute(notebook, folder, store_widget_state=False, record_timing=False, coalesce_streams=True):
+            for output in outputs:
+                output.get("data", {}).pop(WIDGET, None)
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    for lesson in LESSONS:
+        if sys.argv[1:] == [] or lesson.name[:2] in sys.argv[1:]:
+            store_outputs(lesson)
