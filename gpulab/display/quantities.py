@@ -13,6 +13,13 @@ def rate(value: float, unit: str) -> str:
     return _scaled(value, 1000, tuple(f"{prefix}{unit}" for prefix in ("", "k", "M", "G", "T", "P")))
 
 
+def duration(seconds: float) -> str:
+    value, unit = next(
+        (seconds / u, name) for u, name in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= u or u < 1e-3
+    )
+    return f"{value:.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} {unit}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 # Colours come from the page, or are translucent, so that light and dark themes both work.
-_CODE = "font-family:var(--jp-code-font-family,monospace);"
+_CODE = "font-family:monospace;font-family:var(--jp-code-font-family,monospace);"
 _CELL = "padding:2px 14px 2px 0;vertical-align:top;background:none;"
 _MUTED = "opacity:.7;"
 

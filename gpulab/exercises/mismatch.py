@@ -65,6 +65,8 @@ class Mismatch:
         result, answer, wrong = self.result, self.answer, self.states != RIGHT
         if result.size == 1:
             return "Work through the smallest size that fails. Is every element used, and only once?"
+        if not result.any():
+            return "Every element is 0. Is a sum stored before it is made, or a factor never set?"
         if result.ndim == 2 and self.close(result.ravel(), answer.T.ravel()).all():
             return "The result is transposed. In C order, element (row, column) is at row * columns + column."
         for shift in (1, -1):

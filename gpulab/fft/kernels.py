@@ -17,7 +17,7 @@ from gpulab.fft.walk import ITEMS, THREADS, Walk
 from gpulab.runtime.build import Needs, build
 from gpulab.runtime.source import Source
 from gpulab.text import quote_line
-from gpulab.toolchain import locate, lto
+from gpulab.toolchain import locate, nvrtc
 from gpulab.toolchain.diagnostics import read_nvrtc_log
 from gpulab.toolchain.includes import Includes
 
@@ -153,7 +153,7 @@ def callback(backend: Backend, role: str, step: Pass, texts: Texts) -> bytes:
         compute=f"auto z = gpulab::finish(v, {i}, {k}, {step.scale!r}, {step.conjugates:d}, (gpulab::Table)table);",
         as_plain="{z.x, z.y}" if is_complex else "z",
     )
-    return lto.compile_to_lto(Includes(text, _headers()), backend.arch)
+    return nvrtc.compile_to_lto(Includes(text, _headers()), backend.arch)
 
 
 @functools.cache

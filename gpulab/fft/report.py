@@ -8,7 +8,7 @@ import numpy as np
 
 from gpulab.backends.fourier import Cached, OutOfRoom, Pass, Side
 from gpulab.backends.strided import REAL_OF
-from gpulab.display.quantities import counted, rate, size
+from gpulab.display.quantities import counted, duration, rate, size
 from gpulab.display.report import Facts, Note, Part, Report, Table
 from gpulab.fft import lengths
 from gpulab.fft.recording import MOST_EXAMINED, Log, Record
@@ -87,12 +87,6 @@ def _duties(step: Pass, texts: Mapping[str, str]) -> str:
         listed.insert(0 if name == "load" else len(listed), f"apply {' '.join(texts[name].split())}")
     *others, last = listed or ["copy to a layout that cuFFT or out= needs"]
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def duration(seconds: float) -> str:
-    seconds = float(f"{seconds:.3g}")  # Rounding can carry it into the next unit.
-    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
-    return f"{seconds * scale:g} {unit}"
 
 
 def _by(sizes: Sequence[int]) -> str:

@@ -30,6 +30,7 @@ class LineParser(argparse.ArgumentParser):
         return action
 
     def error(self, message: str) -> NoReturn:
+        self.usage = None  # While it parses, argparse keeps the usage here, and would read its % as a format.
         hint = ' Give compiler options as -c "...".' * (
             "unrecognized arguments: -" in message and "-c" in self.takes_value
         )

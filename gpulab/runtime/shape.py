@@ -10,6 +10,7 @@ import numpy as np
 
 from gpulab.backends.protocol import Shape, Triple
 from gpulab.errors import LaunchError
+from gpulab.multiprocessor import WARP, registers_for, registers_taken, warps_with
 from gpulab.runtime.entry import Entry
 
 _LIMITS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64), "cluster": (2**31 - 1,) * 3}
@@ -80,11 +81,9 @@ def check_shape(shape: Shape, entry: Entry) -> None:
             f"not {_product(shape.block)}. Use a smaller block."
         )
     if entry.registers:
-        # A warp gets registers in units of 256, from one of the register file's four quarters.
-        each = -(-entry.registers // 8) * 8
-        most = _REGISTER_FILE // 4 // (32 * each) * 4 * 32
+        each, most = registers_taken(entry.registers), warps_with(entry.registers) * WARP
         if threads > most:
-            allowed = _REGISTER_FILE // (-(-threads // 128) * 128) // 8 * 8
+            allowed = registers_for(-(-threads // WARP))
             raise LaunchError(
                 f"{name} uses {entry.registers} registers a thread, and a block has {_REGISTER_FILE}: that allows "
                 f"{most} threads, not {_product(shape.block)} ({threads} x {each} = {threads * each} registers). "

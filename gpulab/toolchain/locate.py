@@ -44,7 +44,7 @@ def _wheel_roots() -> Iterator[Path]:
         yield from (root for name in names if (root := Path(folder, "nvidia", name)).is_dir())
 
 
-def _system_roots() -> Iterator[Path]:
+def system_roots() -> Iterator[Path]:
     yield from (Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name))
     yield Path(sys.prefix)  # conda
     if found := shutil.which("ptxas"):
@@ -55,7 +55,7 @@ def _system_roots() -> Iterator[Path]:
 
 @functools.cache
 def find_ptxas() -> Ptxas | None:
-    for root in (*_wheel_roots(), *_system_roots()):
+    for root in (*_wheel_roots(), *system_roots()):
         path = root / "bin" / _PTXAS
         try:
             banner = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30).stdout
@@ -71,7 +71,7 @@ def find_ptxas() -> Ptxas | None:
 def find_disassemblers() -> tuple[str, ...]:
     """Any major version will do, and its wheel does not follow that of the others."""
     wheels = [root for folder in sys.path for root in sorted(Path(folder, "nvidia").glob("cu*"))]
-    paths = (root / "bin" / _PTXAS.replace("ptxas", "nvdisasm") for root in (*wheels, *_system_roots()))
+    paths = (root / "bin" / _PTXAS.replace("ptxas", "nvdisasm") for root in (*wheels, *system_roots()))
     found = [str(path.resolve()) for path in paths if path.is_file()]
     return tuple(dict.fromkeys(filter(None, [*found, shutil.which("nvdisasm")])))
 
@@ -81,7 +81,7 @@ def header_folders() -> tuple[str, ...]:
     folders = [root / "include" for root in _wheel_roots()]
     wanted = ("cuda_fp16.h", "crt/mma.h", "nv/target")
     if not all(any((folder / name).exists() for folder in folders) for name in wanted):
-        candidates = (f for root in _system_roots() for f in (root / "include", *root.glob("targets/*/include")))
+        candidates = (f for root in system_roots() for f in (root / "include", *root.glob("targets/*/include")))
         folders += [folder for folder in candidates if _major_of(folder) == cuda_major()][:1]
     # CUDA 13 keeps CUB, Thrust and libcu++ one level down.
     return tuple(str(f) for folder in folders for f in (folder, folder / "cccl") if f.is_dir())

@@ -44,7 +44,7 @@ def find_nvcc() -> Nvcc | None:
     """Not remembered, so that an install takes effect with no restart."""
     wheels = (Path(folder, "nvidia", "cu13") for folder in sys.path)
     on_path = [Path(found).resolve().parent.parent] if (found := shutil.which("nvcc")) else []
-    for root in (*wheels, *on_path, *locate._system_roots()):
+    for root in (*wheels, *on_path, *locate.system_roots()):
         if not os.path.isfile(path := root / "bin" / _NAME):
             continue
         try:

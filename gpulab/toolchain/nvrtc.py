@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -227,25 +228,53 @@ def _failure(
     return error
 
 
+def compile_to_lto(source: Includes, arch: str) -> bytes:
+    """LTO-IR, the form in which cuFFT takes a callback and links it into its own kernels."""
+    version = _library()[1]
+    words = [f"-arch={arch.replace('sm_', 'compute_')}", "-std=c++17", "-dlto", "-rdc=true"]
+    words += [f"-I{folder}" for folder in locate.header_folders()] + ["--no-cache"] * (version >= (12, 9))
+    key = cache.key("lto", version, locate.header_stamp(), _own_headers_key(), source, words)
+    if not (parts := cache.fetch(key)):
+        with _compiled(source, words, []) as (status, _, get):
+            if status:
+                raise CompileError(_text(get("ProgramLog")))
+            cache.store(key, parts := [get("LTOIR")])
+    return parts[0]
+
+
+def _text(data: bytes) -> str:
+    return data.rstrip(b"\0").decode(errors="replace")
+
+
 def _compile(source: Includes, words: list[str], expressions: list[str]) -> _Result:
+    with _compiled(source, words, expressions) as (status, program, get):
+        log = _text(get("ProgramLog"))
+        if status:
+            return _Result(None, log or f"nvrtc: error: {status.name}", {})
+        lowered = {name: _library()[0].nvrtcGetLoweredName(program, name.encode())[1] for name in expressions}
+        return _Result(_text(get("PTX")), log, {k: v.decode() for k, v in lowered.items() if v})
+
+
+@contextlib.contextmanager
+def _compiled(
+    source: Includes, words: list[str], expressions: list[str]
+) -> Iterator[tuple[Any, Any, Callable[[str], bytes]]]:
+    """NVRTC's status, its program, and a function that reads one of the program's outputs."""
     nvrtc, _ = _library()
     headers = {**standard_headers(), **dict(source.headers)}
     texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
     _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), CELL.encode(), len(headers), texts, names)
 
-    def get(what: str) -> str:
+    def get(what: str) -> bytes:
         buffer = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
-        return buffer.rstrip(b"\0").decode(errors="replace")
+        return bytes(buffer)
 
     try:
         for expression in expressions:
             nvrtc.nvrtcAddNameExpression(program, expression.encode())
         (status,) = nvrtc.nvrtcCompileProgram(program, len(words), [word.encode() for word in words])
-        if status:
-            return _Result(None, get("ProgramLog") or f"nvrtc: error: {status.name}", {})
-        lowered = {name: nvrtc.nvrtcGetLoweredName(program, name.encode())[1] for name in expressions}
-        return _Result(get("PTX"), get("ProgramLog"), {k: v.decode() for k, v in lowered.items() if v})
+        yield status, program, get
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

@@ -49,6 +49,7 @@ def test_a_right_kernel_passes(backend):
         (f"{INDEX} out[i] = a[i] + b[i];", r"At size 1,.*past the end of [ab], at line 2"),
         (f"{INDEX} if (i < n && !blockIdx.x) out[i] = a[i] + b[i];", r"192 of 256.*blockIdx.*\n\.{16}-{48}\n"),
         (f"{INDEX} if (i < n - 1) out[i] = a[i] + b[i];", r"out\[255\] was never written"),
+        (f"{INDEX} if (i < n) out[i] = 0;", "Every element is 0"),
         (f"{INDEX} if (i < n) out[i] = 2 * (a[i] + b[i]);", "2 times"),
         (f"{INDEX} if (i < n) out[i] = a[i] + b[i] + 1;", "off by 1"),
         (f"{INDEX} if (i < n) out[(i + 1) % n] = a[i] + b[i];", "one place off"),

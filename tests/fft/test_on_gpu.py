@@ -76,14 +76,14 @@ def test_tuning_keeps_the_way_that_it_measured_as_faster_and_remembers_it(cupy):
 
 @pytest.mark.parametrize(("broken", "words"), [("finish(v, 0, 0, 2.0", "gave another answer"), ("nonsense(", "failed")])
 def test_tuning_passes_over_a_callback_that_fails_or_is_wrong(cupy, monkeypatch, broken, words):
-    from gpulab.toolchain import lto
+    from gpulab.toolchain import nvrtc
 
-    real = lto.compile_to_lto
+    real = nvrtc.compile_to_lto
 
     def compile_wrongly(source, arch):
         return real(type(source)(source.text.replace("finish(v, 0, 0, 0.015625", broken), source.headers), arch)
 
-    monkeypatch.setattr(lto, "compile_to_lto", compile_wrongly)
+    monkeypatch.setattr(nvrtc, "compile_to_lto", compile_wrongly)
     x = cupy.asarray(noise((len(words), 64)))
     plan = gpulab.fft.plan("ifft", x, tune=True)
     assert f"store callback {words}" in repr(plan)

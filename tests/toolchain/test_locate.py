@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import DATA, SAXPY_CUDA, SAXPY_PTX, run_python
 
-HIDE_SYSTEM = "from gpulab.toolchain import locate; locate._system_roots = lambda: []\n"
+HIDE_SYSTEM = "from gpulab.toolchain import locate; locate.system_roots = lambda: []\n"
 
 
 @pytest.mark.nvrtc

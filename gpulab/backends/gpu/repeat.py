@@ -21,7 +21,7 @@ from gpulab.backends import guards
 from gpulab.backends.gpu.driver import DriverError
 from gpulab.backends.gpu.guarded import GuardedLaunch
 from gpulab.backends.gpu.parameters import ParameterBlock
-from gpulab.backends.gpu.streams import follow, handle_of, is_capturing
+from gpulab.backends.gpu.streams import follow, handle_of, is_capturing, torch_stream_getter
 from gpulab.backends.protocol import Argument, Call, Repeat, Shape
 from gpulab.errors import LaunchError
 from gpulab.ptx.guarded import ANYWHERE, Passed
@@ -188,7 +188,6 @@ def _scope(function: GpuFunction, shape: Shape, stream: object, library: str, ch
     }
     if library == "torch":
         torch = sys.modules["torch"]
-        public = lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream  # noqa: E731
-        scope["current"] = getattr(torch._C, "_cuda_getCurrentRawStream", public)  # The same, without an object.
+        scope["current"] = torch_stream_getter()
         scope["touch"] = torch.autograd.graph.increment_version
     return scope

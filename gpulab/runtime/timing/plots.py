@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from gpulab.display.figure import COLOURS, INK, Plot
-from gpulab.display.quantities import rate
-from gpulab.runtime.timing.result import Timing, duration
+from gpulab.display.quantities import duration, rate
+from gpulab.runtime.timing.result import Timing
 
 _TERA = 1e12
 

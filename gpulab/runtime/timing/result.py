@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpulab.display.quantities import counted, rate
+from gpulab.display.quantities import counted, duration, rate
 from gpulab.display.report import Note, Part, Report, Reported, Table
 from gpulab.errors import UnknownNameError, list_choices
 from gpulab.runtime.timing import statistics
@@ -43,13 +43,6 @@ class Setting(NamedTuple):
     flops: float | None
     peak_bandwidth: float | None
     peak_flops: float | None
-
-
-def duration(seconds: float) -> str:
-    value, unit = next(
-        (seconds / u, name) for u, name in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= u or u < 1e-3
-    )
-    return f"{value:.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} {unit}"
 
 
 class _Drawn(NamedTuple):
