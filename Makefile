@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 HAS_DRIVER = $(shell $(PYTHON) -c "import ctypes; ctypes.CDLL('libcuda.so.1')" 2>/dev/null && echo yes)
 EXTRA ?= $(if $(HAS_DRIVER),cuda12,nvrtc)
 
+BENCHMARKS := launch_cost device_time guard_cost edit_time fft insight dashboard_cost memory_view import_time parse_time simulator
+
 .PHONY: lab test lint benchmarks
 
 lab: $(VENV)/.lab
@@ -18,9 +20,9 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# These need a GPU, nvcc, and the peers that they compare with.
+# These need a GPU, nvcc, ncu, and the peers that they compare with.
 benchmarks: $(VENV)/.benchmarks
-	for name in launch_cost device_time guard_cost edit_time fft import_time parse_time simulator; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(VENV)/.$(EXTRA): pyproject.toml
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpulab needs Python 3.11 or later: make PYTHON=python3.12 ...')"

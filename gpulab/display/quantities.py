@@ -14,9 +14,10 @@ def rate(value: float, unit: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    value, unit = next(
-        (seconds / u, name) for u, name in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= u or u < 1e-3
-    )
+    """To three figures: `6.10 µs`, `734 ms`."""
+    seconds = float(f"{seconds:.3g}")  # Rounding can carry it into the next unit.
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    value = seconds * scale
     return f"{value:.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} {unit}"
 
 

@@ -11,6 +11,7 @@ Triple: TypeAlias = tuple[int, int, int]
 
 # The simulated device has an H100's limits, since that is the GPU whose results it is compared with.
 MULTIPROCESSORS = 132
+THREADS_PER_MULTIPROCESSOR = 2048
 SHARED_PER_BLOCK = 227 * 1024
 
 

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from gpulab.toolchain import locate
 
 INSTALL_NVCC = (
-    'With a driver for CUDA 13, run pip install "cuda-toolkit[nvcc,crt,nvvm,cudart,cccl]==13.0.*". '
-    "CUDA 12 has no wheel with nvcc: install the CUDA Toolkit, or run conda install -c conda-forge cuda-nvcc."
+    "With a driver for CUDA 13, run\n    pip install "
+    + " ".join(f'"nvidia-{name}==13.0.*"' for name in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl"))
+    + "\nCUDA 12 has no wheel with nvcc: install the CUDA Toolkit, or run conda install -c conda-forge cuda-nvcc."
 )
 INSTALL_COMPILER = "Install it, as with apt install g++ or conda install -c conda-forge gxx."
 _NAME = "nvcc.exe" if sys.platform == "win32" else "nvcc"

@@ -11,7 +11,7 @@ import gpulab
 from gpulab.backends import selection
 from gpulab.backends.engines import engine_of
 from gpulab.backends.fourier import OutOfRoom
-from gpulab.fft.report import duration
+from gpulab.display.quantities import duration
 from gpulab.fft.request import KINDS
 from gpulab.runtime import transforms
 from tests.fft.cases import assert_close, exact, noise
@@ -268,7 +268,7 @@ def test_a_pass_lists_its_duties_in_the_order_that_they_are_done(sim):
 
 @pytest.mark.parametrize(
     ("seconds", "text"),
-    [(6.123e-6, "6.12 µs"), (9.996e-4, "1 ms"), (0.734, "734 ms"), (0.9999, "1 s"), (1234, "1230 s")],
+    [(6.123e-6, "6.12 µs"), (9.996e-4, "1.00 ms"), (0.734, "734 ms"), (0.9999, "1.00 s"), (1234, "1230 s")],
 )
 def test_a_duration_has_three_figures_and_no_exponent(seconds, text):
     assert duration(seconds) == text
