@@ -1,7 +1,7 @@
 """Building and running need nvcc but no GPU, apart from the tests that take the `cupy` fixture."""
 
+import _thread
 import os
-import signal
 import sys
 import threading
 from pathlib import Path
@@ -96,20 +96,20 @@ def test_output_is_streamed_and_stop_ends_the_program(monkeypatch):
     shown = []
 
     class Screen:
-        write = shown.append
+        def write(self, text):
+            if text:
+                shown.append(text)
+                threading.Timer(0.1, _thread.interrupt_main).start()  # As a signal that another thread takes
 
         def flush(self):
-            if not shown[1:] or not any(shown[2:]):
-                threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-                shown.append("stopping")
+            pass
 
-    executable = build(
-        '#include <cstdio>\n#include <unistd.h>\nint main() { printf("%d\\n", getpid()); sleep(20); puts("end"); }'
-    )
+    body = 'printf("%d\\n", getpid()); sleep(20); fopen("ended", "w");'
+    executable = build(f"#include <cstdio>\n#include <unistd.h>\nint main() {{ {body} }}")
     monkeypatch.setattr(sys, "stdout", Screen())
     with pytest.raises(KeyboardInterrupt):
         run_program(executable)
-    assert "end" not in "".join(shown)
+    assert not os.listdir()
     with pytest.raises(ProcessLookupError):
         os.kill(int(shown[0]), 0)
 
