@@ -36,13 +36,12 @@ THRUST = r"""
 #include <thrust/sequence.h>
 #include <thrust/transform.h>
 #include <iostream>
-using namespace thrust;
 
 int main() {
-    device_vector<int> v(100);
-    sequence(v.begin(), v.end());
-    transform(v.begin(), v.end(), v.begin(), [] __device__ (int x) { return 2 * x; });
-    std::cout << "sum " << reduce(v.begin(), v.end()) << std::endl;
+    thrust::device_vector<int> v(100);
+    thrust::sequence(v.begin(), v.end());
+    thrust::transform(v.begin(), v.end(), v.begin(), [] __device__ (int x) { return 2 * x; });
+    std::cout << "sum " << thrust::reduce(v.begin(), v.end()) << std::endl;
     return 0;
 }
 """
