@@ -187,6 +187,8 @@ def plotting():
 def sweep_case(kind, dtype, shape, keywords):
     keywords = dict(keywords)
     x = noise(shape, dtype).T if keywords.pop("fortran", False) else noise(shape, dtype)
+    if kind == "hfft":
+        x[:, [0, -1]] = x[:, [0, -1]].real
     if kind.startswith("irfft"):  # For any other input the peers' answers are not NumPy's.
         x = cupy.ascontiguousarray(getattr(gpulab.fft, kind[1:])(getattr(gpulab.fft, kind)(x, **keywords), **keywords))
     t, dims = torch.from_dlpack(x), {name if name == "n" else "dim": value for name, value in keywords.items()}

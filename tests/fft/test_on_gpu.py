@@ -195,6 +195,23 @@ def test_a_repeated_call_follows_the_arrays_that_it_is_given(cupy):
         plan(None, None)
 
 
+@pytest.mark.parametrize(("kind", "dtype"), [("fft", "complex64"), ("rfft", "float64")])
+def test_a_long_loop_over_two_arrays_is_replayed_and_still_follows_their_values_and_the_stream(cupy, kind, dtype):
+    slow, x = gpulab.compile_cuda(SLOW_FILL)["slow_fill"], cupy.zeros((2, 64), dtype)
+    plan = gpulab.fft.plan(kind, x)
+    out = plan(x)
+    for seed in range(40):
+        x.set(noise(x.shape, dtype, seed))
+        assert_close(plan(x, out), exact(kind, x.get()))
+    assert plan.func.__globals__["last"][-1][0], "no graph was recorded"
+    with cupy.cuda.Stream(non_blocking=True):
+        slow[1, 128](x.view("float32"), 3.0, 50, check=False)
+        assert_close(plan(x, out), exact(kind, x.get()))
+    other = cupy.asarray(noise(x.shape, dtype))
+    assert_close(plan(other, out), exact(kind, other.get()))
+    assert_close(plan(x), exact(kind, x.get()))
+
+
 def test_two_streams_do_not_share_a_work_area_at_once(cupy):
     inputs = [cupy.asarray(noise((16, PRIME), seed=seed)) for seed in range(2)]
     plan, streams = gpulab.fft.plan("fft", inputs[0]), [cupy.cuda.Stream(non_blocking=True) for _ in inputs]

@@ -17,23 +17,25 @@ from gpulab.backends.gpu import cufft
 from gpulab.backends.gpu.driver import DriverError
 from gpulab.backends.gpu.streams import is_capturing, torch_stream_getter
 from gpulab.backends.strided import COMPLEX_OF, Strided, dense
+from gpulab.errors import GpuLabError
 
 if TYPE_CHECKING:
     from gpulab.backends.gpu.device import Device
 
 _FAILURES = (DriverError, cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
-_NOTHING_YET = type(None), type(None), 0, 0
+_NOTHING_YET = type(None), type(None), 0, 0, None
+_LONG_STREAK, _SMALL_BYTES = 32, 1 << 22
 _TEMPLATE = """
 def repeat(otherwise, /, x, out=None):
     global last
-    result = None
+    result = streak = None
     try:
         stream = {stream}
-        last_x, last_out, p, q = last
+        last_x, last_out, p, q, last_streak = last
         if bypass or abandoned or (stream and is_capturing(stream)){declines}:
             pass
         elif out is last_out() and x is last_x() and x is not None and out is not None:
-            result = out
+            result, streak = out, last_streak
         elif {source_fits} and not (p := {source_address}) % source_alignment:
             if out is None:
                 {allocate}
@@ -59,6 +61,16 @@ def repeat(otherwise, /, x, out=None):
         raise
 """
 _DIRECT = "execute(handle, p, q, direction) if stream == transformer.stream else run(stream, p, q)"
+# A streak is a graph's handle, a count of calls on the same two arrays, and the graph. The host launches a graph in
+# half the time that it takes to call cuFFT.
+_DIRECT_OR_REPLAYED = f"""if streak and streak[0]:
+                    launch_graph(streak[0], stream)
+                else:
+                    {_DIRECT}
+                    if streak:
+                        streak[1] += 1
+                        if streak[1] == {_LONG_STREAK}:
+                            streak[::2] = record(p, q)"""
 _CUPY = {
     "fits": (
         "type({a}) is ndarray and {a}.shape == {side}_shape and {a}.dtype is {side}_dtype and {strides} "
@@ -69,7 +81,7 @@ _CUPY = {
     "allocate": "result = {empty}; q = result.data.ptr",
     "scratch": ("alloc({size})", "{name}.ptr"),
     # A CuPy array never moves, so a loop over the same two need not look at them again.
-    "accept": "last = ref(x), ref(out), p, q",
+    "accept": "last = ref(x), ref(out), p, q, [0, 0, None]",
 }
 _TORCH = {
     "fits": (
@@ -114,6 +126,7 @@ def make_repeater(device: Device, lock: Any, call: Call) -> Repeater | None:
     else:  # Asking the driver costs a tenth of a small transform.
         scope["thread"], _thread.has_context = _thread, True
         declines.append("not thread.has_context")
+    replays = direct and words is _CUPY and call.target.nbytes <= _SMALL_BYTES
     if call.alarm is not None:
         scope |= {"alarm": call.alarm, "quiet": bytes(call.alarm.nbytes)}
         declines.append("alarm.tobytes() != quiet")
@@ -139,7 +152,7 @@ def make_repeater(device: Device, lock: Any, call: Call) -> Repeater | None:
         placed=" and ".join(placed),
         accept=words["accept"],
         scratch=f"if result is not None: {buffers}" if buffers else "",
-        run=_DIRECT if direct else f"run(stream, p, q{addresses})",
+        run=_DIRECT_OR_REPLAYED if replays else _DIRECT if direct else f"run(stream, p, q{addresses})",
     )
     exec(compile(source, "<gpulab transform>", "exec"), scope)
     repeat: Repeater = scope.pop("repeat")  # Left in its own globals, it would be a cycle that holds the work area.
@@ -162,6 +175,22 @@ def _direct(device: Device, call: Call, scope: dict[str, Any]) -> bool:
         except DriverError as lost:
             return device.translate(lost.status)
 
+    run = call.run
+
+    def record(source: int, target: int) -> tuple[int, object]:
+        """If a capture is refused, cuFFT goes on being called."""
+        try:
+            with cupy.cuda.Stream(non_blocking=True) as stream:
+                stream.begin_capture()
+                try:
+                    run(stream.ptr, source, target)
+                finally:
+                    transformer.stream, graph = None, stream.end_capture()
+        except (*_FAILURES, GpuLabError):
+            return 0, None
+        return graph.graphExec, graph
+
+    scope |= {"record": record, "launch_graph": cupy.cuda.runtime.graphLaunch}
     scope |= {"transformer": transformer, "handle": transformer.plan.handle, "direction": 1 if inverse else -1}
     scope |= {"execute": cufft.execute, "FAILURES": (*_FAILURES, *cufft.FAILURES), "translate": translate}
     return True
