@@ -56,6 +56,14 @@ def test_a_lesson_runs_and_each_starter_fails_and_each_solution_passes(backend, 
     assert [words for words in MUST_SHOW.get(path.name[:2], ()) if words not in shown(notebook)] == []
 
 
+@each_lesson
+def test_a_lesson_is_stored_with_a_gpus_outputs_and_no_widget_state(path):
+    notebook = nbformat.read(path, 4)
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    assert "NVIDIA H" in shown(notebook) and "Skipped:" not in shown(notebook)
+    assert "widgets" not in notebook.metadata and WIDGET not in path.read_text()
+
+
 def test_the_tutorial_command_copies_the_course_and_overwrites_nothing(tmp_path):
     def tutorial(folder):
         command = [sys.executable, "-m", "gpulab", "tutorial", str(folder)]
