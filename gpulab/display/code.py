@@ -70,7 +70,8 @@ def highlight(lines: Sequence[str], language: str) -> list[str]:
             rows += [""] * bool(index)
             colour = _COLOURS.get(kind) if piece else None
             rows[-1] += f'<span style="color:{colour}">{escape(piece)}</span>' if colour else escape(piece)
-    return rows[: len(lines)]
+    # nbconvert shortens text that is nothing but spaces, so an indent goes inside the span that follows it.
+    return [re.sub(r"^(\s+)(<span[^>]*>)", r"\2\1", row) for row in rows[: len(lines)]]
 
 
 def excerpt(text: Sequence[str], wanted: Iterable[int]) -> list[int | None]:

@@ -133,3 +133,8 @@ def test_colouring_keeps_every_line_and_character(language):
 
 def test_an_excerpt_leaves_other_functions_out():
     assert excerpt(TRANSPOSES.split("\n"), [9, 14, 17]) == [*range(7, 16), None, 17]
+
+
+def test_an_indent_is_never_text_on_its_own_which_nbconvert_would_shorten():
+    (row,) = highlight(["    float v;"], "cuda")
+    assert re.match(r"<span[^>]*>    float</span>", row)
