@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from types import CodeType
 from typing import Any
 
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
@@ -38,6 +39,14 @@ def _evaluate(flag: str, code: str | None, names: dict[str, Any]) -> Any:
         ) from None
 
 
+def _run(code: CodeType, names: dict[str, Any]) -> None:
+    try:
+        exec(code, names)
+    except BaseException:
+        names.clear()  # The notebook keeps its last error, which would keep this copy of every variable.
+        raise
+
+
 @magics_class
 class TimeMagics(Magics):  # type: ignore[misc]
     @line_cell_magic  # type: ignore[untyped-decorator]
@@ -63,9 +72,17 @@ class TimeMagics(Magics):  # type: ignore[misc]
         padded = "\n" * (cell is not None) + source
         code = compile(padded, self.shell.compile.cache(padded), "exec")
         names = {**self.shell.user_ns, **(local_ns or {})}
-        amounts = _evaluate("bytes", flags.bytes, names), _evaluate("flops", flags.flops, names)
         title = statement if cell is None and len(statement) <= _LONGEST_TITLE else "Device time"
-        return time_named(title, lambda: exec(code, dict(names)), *amounts, not flags.warm)
+        try:
+            return time_named(
+                title,
+                lambda: _run(code, dict(names)),
+                _evaluate("bytes", flags.bytes, names),
+                _evaluate("flops", flags.flops, names),
+                not flags.warm,
+            )
+        finally:
+            names.clear()
 
     cuda_time.__doc__ = f"{inspect.getdoc(cuda_time)}\n\n{_TIME.format_help()}"
 

@@ -87,7 +87,7 @@ class Launch(functools.partial[None]):
         try:
             return time_launch(self._launcher, arguments, bytes, flops, cold)
         except _SHORTENED as error:
-            del arguments
+            del arguments, bytes, flops
             raise _without_frames(error) from None
 
     def profile(self, *arguments: Any) -> Profile:

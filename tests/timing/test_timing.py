@@ -231,3 +231,23 @@ def test_the_progress_bar_waits_a_moment_and_leaves_nothing(monkeypatch):
         bar.show(0.5, "7 samples")
     _, shown, blank, end = terminal.getvalue().split("\r")
     assert (shown, blank, end) == (f"Timing [{'#' * 12}{'-' * 12}] 7 samples", " " * len(shown), "")
+
+
+@pytest.mark.parametrize("mistake", ["fault", "fault in compare", "later call", "no callable", "bytes"])
+def test_an_error_holds_no_array(sim, mistake):
+    launch, (x, y) = saxpy(), vectors(900)
+    work, reference = launch.bind(2.0, x, y, 1000), weakref.ref(y)
+    with pytest.raises(gpulab.GpuLabError) as caught:
+        if mistake == "fault":
+            gpulab.time(work)
+        elif mistake == "fault in compare":
+            gpulab.compare({"mine": work})
+        elif mistake == "later call":
+            gpulab.time(functools.cache(launch.bind(2.0, x, y, 9)))
+        elif mistake == "no callable":
+            gpulab.time(y)
+        else:
+            launch.time(2.0, x, y, 9, bytes=y)
+    del work, y
+    gc.collect()
+    assert caught.value.__traceback__ and reference() is None

@@ -6,9 +6,10 @@ import contextlib
 import functools
 import math
 import numbers
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from gpulab.backends import selection
 from gpulab.backends.protocol import Backend
@@ -27,6 +28,26 @@ _WARM_UP, _BUDGET = 0.05, 2.0
 """Seconds, in all and for each candidate. An idle GPU needs some work to raise its clock."""
 _FEWEST, _ENOUGH, _MOST = 3, 25, 2000
 _SIMULATED = 5
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def _letting_go(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """A notebook keeps its last error. It should name the user's lines, and not hold the timed code's arrays."""
+
+    @functools.wraps(function)
+    def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        try:
+            return function(*arguments, **keywords)
+        except BaseException as error:
+            del arguments, keywords
+            for frame, _ in traceback.walk_tb(error.__traceback__):
+                if str(frame.f_globals.get("__name__")).startswith("gpulab."):
+                    with contextlib.suppress(RuntimeError):  # It is still running.
+                        frame.clear()
+            raise
+
+    return call
 
 
 class _Candidate:
@@ -68,7 +89,9 @@ def _measure(
         for candidate in candidates.values():
             stack.enter_context(candidate.replay)
             candidate.check()
-        _take_samples(list(candidates.values()), backend.is_simulated, stack.enter_context(Progress("Timing")))
+        turns = list(candidates.values())
+        stack.callback(turns.clear)  # Closures hold the list, and clearing a frame leaves its closure.
+        _take_samples(turns, backend.is_simulated, stack.enter_context(Progress("Timing")))
     return {
         label: Timing(tuple(candidate.samples), str(label), setting, candidate.stopwatch.includes_host)
         for label, candidate in candidates.items()
@@ -121,6 +144,7 @@ def _callable(work: object, what: str) -> Callable[[], object]:
     return work
 
 
+@_letting_go
 def time(
     callable: Callable[[], object], bytes: float | None = None, flops: float | None = None, cold: bool = True
 ) -> Timing:
@@ -133,6 +157,7 @@ def time(
     return time_named("Device time" if name.startswith("<") else name, callable, bytes, flops, cold)
 
 
+@_letting_go
 def time_named(name: str, work: object, bytes: object, flops: object, cold: bool) -> Timing:
     return _measure({name: _callable(work, "What is timed")}, bytes, flops, cold)[name]
 
@@ -143,6 +168,7 @@ def time_launch(launcher: Launcher, values: Sequence[Any], bytes: object, flops:
     return _measure({name: functools.partial(alone.run, values, False)}, bytes, flops, cold, delivers=False)[name]
 
 
+@_letting_go
 def compare(
     candidates: Mapping[Any, Callable[[], object]],
     bytes: float | None = None,
