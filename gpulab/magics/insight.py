@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
+import re
+from argparse import Namespace
 from types import CodeType
 from typing import Any
 
@@ -20,14 +23,32 @@ _TIME.add_argument("--warm", action="store_true", help="leave the L2 cache as it
 _LONGEST_TITLE = 60
 
 
-def _split(line: str) -> tuple[str, str]:
-    """The flags, and the Python after them, which must not be read as words."""
-    end, words = 0, split_words(line)
+def _split(line: str) -> tuple[Namespace, str]:
+    """The flags, and the Python after them. Their values are Python too, so quotes inside one must stay."""
+    end, words, flags = 0, split_words(line), []
     while line[end:].lstrip().startswith("--"):
-        word, end = next(words)
-        if word in _TIME.takes_value:
-            end = next(words, ("", end))[1]
-    return line[:end], line[end:].strip()
+        start, (_, end) = end, next(words)
+        flag, equals, value = line[start:end].strip().partition("=")
+        if flag in _TIME.takes_value and not equals:
+            start, (_, end) = end, next(words, None) or _TIME.error(f"{flag} needs a value")
+            equals, value = "=", line[start:end].strip()
+        is_quoted = value[:1] in ("'", '"') and value[-1] == value[0]
+        flags.append(flag + equals + (value[1:-1] if is_quoted else value))
+    return _TIME.parse_args(flags), line[end:].strip()
+
+
+def _refuse_stray_words(flags: Namespace, statement: str) -> None:
+    """Either would be a syntax error that does not name its cause."""
+    if (flags.bytes or flags.flops) and re.match(r"(\*\*?|//?|[-+]|<<)\s", statement):
+        raise LaunchError("A flag's value ends at a space. Put it in parentheses, as in --bytes (3 * x.nbytes).")
+    if flag := re.match(r"(-[nrotcqp])\d*\s", statement):
+        try:
+            ast.parse(statement)
+        except SyntaxError:
+            raise LaunchError(
+                f"{flag[1]} is a flag of %timeit. %cuda_time repeats the code until the median is steady, "
+                "and returns its result: t = %cuda_time f()"
+            ) from None
 
 
 def _evaluate(flag: str, code: str | None, names: dict[str, Any]) -> Any:
@@ -62,8 +83,8 @@ class TimeMagics(Magics):  # type: ignore[misc]
         """
         from gpulab.runtime.timing import time_named
 
-        options, statement = _split(line)
-        flags = _TIME.read(options)
+        flags, statement = _split(line)
+        _refuse_stray_words(flags, statement)
         if cell is not None and statement and not statement.startswith("#"):
             raise LaunchError(f"%%cuda_time takes only flags on its line. Move {statement} to the cell, or before it.")
         source = self.shell.transform_cell(statement if cell is None else cell)

@@ -27,3 +27,31 @@ def test_an_error_holds_no_variable(shell, line):
     del shell.user_ns["y"]
     gc.collect()
     assert caught.value.__traceback__ and reference() is None
+
+
+@pytest.mark.parametrize("flag", ["--bytes sizes['a']", '--bytes=sizes["a"]', '--bytes "3 * 4"', "--bytes='3 * 4'"])
+def test_a_flags_value_keeps_the_quotes_inside_it(shell, flag):
+    shell.user_ns["sizes"] = {"a": 12}
+    timing = shell.run_line_magic("cuda_time", f"{flag} launch(2.0, x, y, 9)")
+    assert timing.bandwidth == 12 / timing.median
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("--bytes 3 * x.nbytes f()", "Put it in parentheses"),
+        ("--flops n // 2 f()", "Put it in parentheses"),
+        ("-n 10 f()", "-n is a flag of %timeit"),
+        ("-r7 -n10 f()", "-r is a flag of %timeit"),
+        ("-o f()", "t = %cuda_time"),
+    ],
+)
+def test_words_that_are_not_python_are_explained(shell, line, complaint):
+    with pytest.raises(gpulab.LaunchError, match=complaint):
+        shell.run_line_magic("cuda_time", line)
+
+
+@pytest.mark.parametrize("line", ["-r", "-r - r", "-r -r", "-r if r else r", "--bytes 8 *a, b = r, r"])
+def test_python_that_looks_like_them_is_timed(shell, line):
+    shell.user_ns["r"] = 1
+    assert shell.run_line_magic("cuda_time", line).samples
