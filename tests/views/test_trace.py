@@ -174,3 +174,40 @@ def test_a_trace_is_plain_data_that_holds_no_array(sim):
     gc.collect()
     assert reference() is None and repr(pickle.loads(pickle.dumps(trace))) == repr(trace)
     assert [step.index for step in trace[-2:]] == [len(trace) - 2, len(trace) - 1]
+
+
+SWAP = "s[threadIdx.x] = y[threadIdx.x]; __syncthreads(); y[threadIdx.x] = s[31 - threadIdx.x];"
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    ("kind", "declaration", "dtype"),
+    [
+        ("int", "__shared__ int s[32]", "i4"),
+        ("unsigned", "__shared__ __align__(sizeof(double)) unsigned s[32]", "u4"),
+        ("size_t", "__shared__ size_t s[32]", "u8"),
+        ("float", "float __shared__ other[4], s[32]", "f4"),
+        ("double", "__shared__ alignas(16) double s[32]", "f8"),
+    ],
+)
+def test_shared_memory_has_the_type_that_its_own_kernel_declares(sim, kind, declaration, dtype):
+    source = f"""
+    __global__ void before(float* y) {{ __shared__ float s[32]; {SWAP} }}
+    __global__ void k({kind}* y) {{ {declaration}; {SWAP} }}
+    __global__ void after(double* y) {{ __shared__ double s[32]; {SWAP} }}"""
+    y = (np.arange(32) - 16).astype(dtype)
+    shared = gpulab.compile_cuda(source)["k"][1, 32].trace(y)[-1].shared["s"]
+    assert shared.dtype == y.dtype and shared.tolist() == y.tolist()
+
+
+@pytest.mark.nvrtc
+def test_two_shared_variables_of_one_name_are_both_there(sim):
+    source = f"""
+    __device__ void again(int* y) {{ __shared__ int s[64]; {SWAP} }}
+    __global__ void k(float* y, int* z) {{ __shared__ float s[32]; {SWAP} again(z); }}"""
+    shared = gpulab.compile_cuda(source)["k"][1, 32].trace(np.ones(32, "f4"), np.ones(32, "i4"))[-1].shared
+    assert list(shared) == ["s", "s (2)"]
+    assert {(values.dtype.name, len(values), values[0]) for values in shared.values()} == {
+        ("int32", 64, 1),
+        ("float32", 32, 1),
+    }

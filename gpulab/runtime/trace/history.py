@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from gpulab.backends.protocol import Triple
 from gpulab.errors import KernelFault
 from gpulab.ptx.tree import type_size
+from gpulab.runtime.trace.declarations import element_type
 from gpulab.sim.job import Bounds, Listing
 from gpulab.sim.tracing import Key, Shared, Tracer, Write
 from gpulab.text import blank_comments
 
-_CPP_TYPES = {"float": "f32", "float2": "f32", "float4": "f32", "double": "f64", "half": "f16", "__half": "f16"}
 Values = np.ma.MaskedArray[Any, np.dtype[Any]]
 
 
@@ -40,7 +40,7 @@ class History:
         self.threads = math.prod(block)
         self.names = {key: name for key, (name, _) in tracer.registers.items()}
         self.dtypes = {key: _dtype(kind) for key, (_, kind) in tracer.registers.items()}
-        self.shared = {window: self._typed(variable) for window, variable in sorted(tracer.shared.items())}
+        self.shared = self._described(tracer.shared)
         if fault and fault.kind == "deadlock":  # It shows only once every other thread has done what it can.
             stuck = next((record for record in reversed(self.records) if record.line == fault.line), self.records[-1])
             self.records.append(replace(stuck, flags=tracer.last_flags, writes=[], touches=[]))
@@ -49,13 +49,19 @@ class History:
             for write in record.writes:
                 self._writes.setdefault(write.key, []).append((index, write))
 
-    def _typed(self, variable: Shared) -> Shared:
-        """PTX declares bytes, and compilers move floats as plain bits."""
-        pattern = rf"__shared__\s+(?:volatile\s+)?(\w+)\b[^;=]*\b{re.escape(variable.name)}\b"
-        declared = re.search(pattern, blank_comments(self.listing.text)) if self.listing.compiled else None
-        kind = _CPP_TYPES.get(declared[1], variable.type) if declared else variable.type
-        is_int = self.listing.compiled and kind[0] == "u" and not (declared and declared[1].startswith("u"))
-        return variable._replace(type=f"s{kind[1:]}" if is_int else kind)
+    def _described(self, variables: dict[int, Shared]) -> dict[int, Shared]:
+        """With their types in the source, and with a number after a name that another function has used."""
+        described, uses = {}, Counter[str]()
+        text = blank_comments(self.listing.text)
+        for window, variable in sorted(variables.items()):
+            uses[variable.name] += 1
+            if self.listing.compiled:
+                touching = [r for r in self.records if any(touch.variable == window for touch in r.touches)]
+                lines = dict.fromkeys(record.line for record in (*touching, *self.records) if record.line)
+                variable = variable._replace(type=element_type(text, variable.name, lines, variable.type))
+            count = uses[variable.name]
+            described[window] = variable._replace(name=variable.name + f" ({count})" * (count > 1))
+        return described
 
     def keys(self, index: int) -> list[Key]:
         """The registers of the current function that have been written, the latest first."""
