@@ -165,3 +165,11 @@ def test_a_profile_is_plain_data_that_holds_no_array_or_module(backend):
     assert [reference() for reference in references] == [None] * 3
     assert pickle.loads(pickle.dumps(profile))._repr_html_() == profile._repr_html_()
     assert "&lt;" in profile._repr_html_() and "(i < n)" not in profile._repr_html_()
+
+
+def test_a_line_may_be_any_integer_and_a_misspelt_counter_is_corrected(sim):
+    profile = gpulab.compile_ptx(SAXPY_PTX)["saxpy"][4, 256].profile(2.0, *vectors(), 1000)
+    assert sum(profile.lines[line]["global_store_requests"] for line in np.arange(100)) == 32
+    for counters in (profile.totals, profile.lines[max(profile.lines)], profile.lines[999]):
+        with pytest.raises(KeyError, match="Did you mean global_load_sectors"):
+            counters["global_load_sector"]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 
 from gpulab.display import warps
 from gpulab.display.code import Folded, excerpt
 from gpulab.display.heat_map import Cell, HeatMap, Row
 from gpulab.display.quantities import counted
 from gpulab.display.report import Note, Part, Problem, Report, Reported
+from gpulab.errors import UnknownNameError, list_choices
 from gpulab.runtime.profile.advice import find_waste, short, stride_of, where
 from gpulab.runtime.profile.counts import COUNTERS, Counts, Traffic
 from gpulab.sim.job import Listing
@@ -22,13 +24,18 @@ _COLUMNS = {
 }
 
 
+class _Counters(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        raise UnknownNameError(f"There is no counter {name!r}. {list_choices(str(name), self)}")
+
+
 class Lines(dict[int, dict[str, int]]):
     """The counters of each line that ran. Those of any other line are 0."""
 
-    def __missing__(self, line: int) -> dict[str, int]:
-        if not isinstance(line, int):
-            raise KeyError(f"Give the line first, as in lines[9][{line!r}].")
-        return dict.fromkeys(COUNTERS, 0)
+    def __missing__(self, line: object) -> dict[str, int]:
+        if not isinstance(line, Integral):
+            raise UnknownNameError(f"Give the line first, as in lines[9][{line!r}].")
+        return _Counters(dict.fromkeys(COUNTERS, 0))
 
 
 class Profile(Reported):
@@ -41,8 +48,8 @@ class Profile(Reported):
         self, name: str, listing: Listing, threads: int, counts: Counts, notes: Sequence[str], backend: str, place: str
     ) -> None:
         self.backend = backend
-        self.lines = Lines({n: {name: counts.lines[n][name] for name in COUNTERS} for n in sorted(counts.lines)})
-        self.totals = {name: sum(line[name] for line in self.lines.values()) for name in COUNTERS}
+        self.lines = Lines({n: _Counters({c: counts.lines[n][c] for c in COUNTERS}) for n in sorted(counts.lines)})
+        self.totals = _Counters({name: sum(line[name] for line in self.lines.values()) for name in COUNTERS})
         self._found = find_waste(counts, threads)
         self.findings = tuple(finding.sentence for finding in self._found)
         self._name, self._listing, self._counts, self._notes, self._place = name, listing, counts, notes, place
