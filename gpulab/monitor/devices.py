@@ -67,7 +67,11 @@ class Devices(Reported, Sequence[Device]):
     _notes: tuple[Note, ...]
 
     def __getitem__(self, index: Any) -> Any:
-        return self._devices[index]
+        try:
+            return self._devices[index]
+        except IndexError:
+            listed = ", ".join(f"[{at}] is {device.name}" for at, device in enumerate(self._devices))
+            raise IndexError(f"There is no device {index}: {listed}.") from None
 
     def __len__(self) -> int:
         return len(self._devices)

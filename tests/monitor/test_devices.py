@@ -199,3 +199,9 @@ def test_quantities_keep_three_figures_and_never_an_exponent():
     sizes = [size(count) for count in (0, 1000, 1024, 1536, (1 << 20) - 1, -(5 << 30), 102390)]
     assert sizes == ["0 B", "1000 B", "1 KiB", "1.5 KiB", "1 MiB", "-5 GiB", "100 KiB"]
     assert [rate(value, "B/s") for value in (999.7, 3.352e12)] == ["1 kB/s", "3.35 TB/s"]
+
+
+def test_asking_for_a_device_that_is_not_there_lists_those_that_are(replay):
+    replay()
+    with pytest.raises(IndexError, match=r"no device 1: \[0\] is NVIDIA H200"):
+        gpulab.devices()[1]

@@ -110,7 +110,7 @@ def test_a_deadlock_ends_with_who_waits(sim):
 
 def test_an_endless_kernel_is_cut_at_the_limit(sim):
     launch = gpulab.compile_ptx(".entry k() { again: bra again; }")["k"][1, 1]
-    assert len(launch.trace(limit=7)) == 7
+    assert len(launch.trace(limit=7)) == 7 and "limit of 1 step." in repr(launch.trace(limit=1))
     trace = launch.trace()
     assert trace.truncated and len(trace) == 10_000 and "cut at its limit of 10,000 steps" in trace._repr_html_()
     assert len(repr(trace)) < 5000
@@ -119,11 +119,13 @@ def test_an_endless_kernel_is_cut_at_the_limit(sim):
 def test_a_block_is_chosen_by_number_or_index(sim):
     launch = gpulab.compile_ptx(".entry k() { .reg .b32 %y; mov.u32 %y, %ctaid.y; }")["k"][(3, 60000), 1]
     assert [launch.trace(block=block)[0].registers["%y"][0] for block in (7, (1, 59999), np.int64(3))] == [2, 59999, 1]
-    for block in (180000, -1, (3, 0), 1.0, "0", (), True):
+    for block in (180000, -1, (3, 0), 1.0, "0", (), True, np.zeros(2, int)):
         with pytest.raises(gpulab.LaunchError, match="a number from 0 to 179999"):
             launch.trace(block=block)
     with pytest.raises(gpulab.LaunchError, match="1 or more"):
         launch.trace(limit=0)
+    with pytest.raises(TypeError, match="by its number, not by '%y'"):
+        launch.trace()["%y"]
 
 
 def test_a_kernel_with_no_instructions_has_no_steps(sim):

@@ -6,10 +6,12 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from gpulab.backends import selection
 from gpulab.backends.protocol import Triple
+from gpulab.display.quantities import counted
 from gpulab.errors import LaunchError
 from gpulab.runtime import rehearsal
 from gpulab.runtime.trace.history import History
@@ -24,11 +26,11 @@ _SMALL_GRID, _TURNS = 1 << 20, 5000
 """Up to this many threads, and this much work, the other blocks are searched for a fault too."""
 
 
-def trace(launcher: Launcher, values: Sequence[Any], block: object, limit: object) -> Trace:
+def trace(launcher: Launcher, values: Sequence[Any], block: object, limit: Any) -> Trace:
     contents, shape = launcher.kernel._contents, launcher.plan.shape
     contents.refuse_if_unloaded()
     kernel, arguments = launcher.choose(values)
-    if isinstance(limit, bool) or not hasattr(limit, "__index__") or operator.index(limit) < 1:
+    if not _is_whole(limit) or operator.index(limit) < 1:
         raise LaunchError(f"limit is the most steps to record, 1 or more, not {limit!r}.")
     tracer = Tracer(_number(block, shape.grid), operator.index(limit))
     index, blocks = unravel(tracer.block, shape.grid), math.prod(shape.grid)
@@ -51,10 +53,16 @@ def trace(launcher: Launcher, values: Sequence[Any], block: object, limit: objec
         headline = str(elsewhere).partition("\n")[0]
         warnings.append(f"In another block, {headline}. To see that, trace with block={elsewhere.block}.")
     if tracer.is_cut:
-        warnings.append(f"The trace is cut at its limit of {tracer.limit:,} steps. For more, give a higher limit=.")
+        warnings.append(
+            f"The trace is cut at its limit of {counted(tracer.limit, 'step')}. For more, give a higher limit=."
+        )
     return Trace(
         kernel.entry.name, history, index, own, tracer.is_cut, selection.simulator().name, warnings, stage.notes
     )
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _number(block: Any, grid: Triple) -> int:
@@ -62,7 +70,7 @@ def _number(block: Any, grid: Triple) -> int:
     if not count:
         raise LaunchError("This launch has no blocks, so there is nothing to trace.")
     parts = block if isinstance(block, tuple | list) else [block]
-    if 1 <= len(parts) <= 3 and all(hasattr(part, "__index__") and not isinstance(part, bool) for part in parts):
+    if 1 <= len(parts) <= 3 and all(map(_is_whole, parts)):
         x, y, z, *_ = *map(operator.index, parts), 0, 0
         if all(0 <= at < size for at, size in zip((x, y, z), grid if parts is block else (count, 1, 1), strict=True)):
             return x + grid[0] * (y + grid[1] * z)

@@ -111,6 +111,8 @@ class Trace(Reported, Sequence[Step]):
     def __getitem__(self, index: int | slice) -> Step | list[Step]:
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
+        if not hasattr(index, "__index__"):
+            raise TypeError(f"A step is chosen by its number, not by {index!r}. Try trace[-1].registers or .shared.")
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no step {index}: the trace has {counted(len(self), 'step')}.")
         index = range(len(self))[index]
