@@ -9,6 +9,7 @@ from typing import Any
 import ipywidgets
 
 from gpulab.runtime.trace.result import Trace
+from gpulab.widgets.controls import close_all
 
 _MOST_OPEN = 16
 _open: collections.deque[Stepper] = collections.deque()
@@ -75,5 +76,4 @@ class Stepper:
         }
 
     def close(self) -> None:
-        for widget in (self.view, *self.view.children, *self.buttons, self.position, self.warp):
-            widget.close()
+        close_all(self.view)

@@ -25,3 +25,6 @@ def test_old_steppers_are_closed_so_that_their_traces_can_go(sim):
     trace = gpulab.compile_ptx(TWO_A_LINE)["k"][1, 1].trace()
     views = [stepper.Stepper(trace) for _ in range(stepper._MOST_OPEN + 1)]
     assert [view.view.comm is None for view in views[:2]] == [True, False]
+    for view, is_closed in zip(views, (True, False), strict=False):
+        parts = view.view.layout, view.position.style, view.buttons[0], view.buttons[0].layout
+        assert [part.comm is None for part in parts] == [is_closed] * 4
