@@ -1,5 +1,7 @@
 """The three magics' lines, in a shell with no front end."""
 
+import sys
+
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -7,7 +9,8 @@ import gpulab
 
 
 @pytest.fixture
-def shell():
+def shell(monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # IPython puts its own there.
     shell = InteractiveShell.instance()
     gpulab.load_ipython_extension(shell)
     yield shell

@@ -1,6 +1,7 @@
 """How `%cuda_time` reads its line, and what its errors keep."""
 
 import gc
+import sys
 import weakref
 
 import pytest
@@ -11,7 +12,8 @@ from tests.support import SAXPY_PTX, vectors
 
 
 @pytest.fixture
-def shell(sim):
+def shell(sim, monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # IPython puts its own there.
     shell = InteractiveShell.instance()
     gpulab.load_ipython_extension(shell)
     shell.user_ns.update(zip("xy", vectors(), strict=True), launch=gpulab.compile_ptx(SAXPY_PTX)["saxpy"][4, 256])
