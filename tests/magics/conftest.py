@@ -1,8 +1,11 @@
 import sys
+import weakref
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
+
+from gpulab.runtime import registry
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +20,8 @@ def _shell(tmp_path_factory):
 
 
 @pytest.fixture
-def shell(_shell):
+def shell(_shell, monkeypatch):
+    monkeypatch.setattr(registry, "_all", weakref.WeakValueDictionary())  # --reset must spare other tests' modules.
     _shell.reset()
     _shell.run_cell("import numpy as np\nx, y = np.arange(1000, dtype='f'), np.ones(1000, 'f')").raise_error()
     return _shell
