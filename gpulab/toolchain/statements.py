@@ -36,8 +36,25 @@ def blank(text: str) -> str:
 
 
 def bare(text: str) -> str:
-    """The text with its comments, literals and directives blanked. Every position stays put."""
-    return DIRECTIVE.sub(lambda directive: blank(directive[0]), blank_comments(text, literals=True))
+    """The text with its comments, literals and directives blanked. Every position stays put.
+
+    So is a branch of an `#if` that would upset the count of brackets: `#if 0`, or a second way to open one block.
+    """
+    text = blank_comments(text, literals=True)
+    code = DIRECTIVE.sub(lambda directive: blank(directive[0]), text)
+    branches: list[tuple[int, bool, bool]] = []  # Where each starts, is it dead, and was one before it lopsided?
+    for directive in DIRECTIVE.finditer(text):
+        kind, lopsided = directive[1], False
+        if kind.startswith(("el", "endif")) and branches:
+            start, dead, lopsided = branches.pop()
+            branch = code[start : directive.start()]
+            uneven = any(branch.count(left) != branch.count(right) for left, right in ("{}", "()"))
+            if dead or (uneven and lopsided):
+                code = code[:start] + blank(branch) + code[directive.start() :]
+            lopsided |= uneven and not dead
+        if kind.startswith(("if", "el")):
+            branches.append((directive.end(), directive[2].strip() in ("0", "false"), lopsided))
+    return code
 
 
 def _plain(head: str) -> str:

@@ -114,6 +114,11 @@ MIXED = {
         "#include <torch/extension.h>",
         after='torch::Tensor go(torch::Tensor a) { add<<<1, 1>>>(a.data_ptr<float>(), 0, 1); return a; }\nPYBIND11_MODULE(name, m) { m.def("go", &go); }',
     ),
+    "blocks that a condition opens": adding(
+        "#ifdef WIDE\nvoid host(long n) {\n#else\nvoid host(int n) {\n#endif\n"
+        "#if 0\n  while (n) {\n#elif defined(ONCE)\n  if (n) {\n#else\n  for (;;) {\n#endif\n  puts(0); } }\n"
+        "#if 0\nAn old attempt (which never worked {\n#endif"
+    ),
     "lambda and trailing return": adding(
         "auto pick = [](int x) { return x; };\nauto later(int x) -> std::vector<int> { return {x}; }",
         after="auto main() -> int { return 0; }",

@@ -61,6 +61,8 @@ def test_templates_headers_recompiling_and_pickling_work_as_for_any_module(backe
         ("// int main() {}\n__global__ void k() {}", False),
         ('__global__ void k() { printf("int main() {}"); }', False),
         ("int main();", False),
+        ("#if 0\nint main() {}\n#endif", False),
+        ("int main() {\n#ifdef A\nif (a) {\n#else\nif (b) {\n#endif\n} }", True),
         ("struct A { int main() { return 0; } };", False),
         ("__device__ int domain() { return 0; }", False),
     ],
