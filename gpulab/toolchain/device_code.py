@@ -100,7 +100,7 @@ class _Sifter:
             is_root = True
         elif function and self.runs_on_device(statement):
             is_root, names = self.keeps_functions or function == "operator" or function in self.macros, [function]
-        elif function and not re.match(r"(?:static\s+)?const\b[^*&(]*\(\s*\d", head):
+        elif function and (statement.body or not re.match(r"(?:static\s+)?const\b[^*&(]*\(\s*[^\s)]", head)):
             names = [f"{function}("] * (function not in _BUILT_IN)
         elif re.match(r"(?:typedef\s+)?enum\b", head):
             names = _WORD.findall(code)
@@ -110,7 +110,7 @@ class _Sifter:
         elif head.startswith(("typedef", "using", "namespace")):
             names = re.findall(r"(\w+)\s*(?:[=\[,]|\)\s*\(|$)", head)
         elif words & {"const", "constexpr"} and not re.search(
-            r"\*|\bdim3\b|\bstd::(?!\w+_t\b)", head.partition("=")[0]
+            r"\*|\bdim3\b|\bstd::(?!\w+_t\b|array\b)", re.split(r"[=\[(]", head)[0]
         ):
             names = re.findall(r"(\w+)\s*(?:[=\[(]|$)", head)
         return _Piece(file, statement, is_root, frozenset(names))

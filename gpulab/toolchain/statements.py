@@ -12,6 +12,7 @@ DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:.*\\\n)*.*)", re.MULTILINE)
 _MARK = re.compile(r"[{}();]")
 _TRANSPARENT = re.compile(r"(?:inline\s+)?namespace\b[\s\w:]*$|extern$")
 _OPENING = re.compile(r"(?:\s*(?:public|private|protected)\s*:(?!:))*\s*")
+_ANGLED = re.compile(r"(?<=[\w\s])(?<!operator)<(?:[^<>();{}]|\((?:[^()]|\([^()]*\))*\))*>")
 _ATTRIBUTE = re.compile(
     r"\b(?:__align__|alignas|__launch_bounds__|__attribute__|__declspec|decltype)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 )
@@ -58,8 +59,8 @@ def bare(text: str) -> str:
 
 
 def _plain(head: str) -> str:
-    head = _ATTRIBUTE.sub(" ", head)
-    while (shorter := re.sub(r"(?<=[\w\s])(?<!operator)<[^<>();{}]*>", " ", head)) != head:
+    head = re.sub(r"<<|[<>]=", "+", _ATTRIBUTE.sub(" ", head))  # These are no brackets.
+    while (shorter := _ANGLED.sub(" ", head)) != head:
         head = shorter
     return head.strip().removeprefix("template").strip()
 

@@ -119,6 +119,13 @@ MIXED = {
         "#if 0\n  while (n) {\n#elif defined(ONCE)\n  if (n) {\n#else\n  for (;;) {\n#endif\n  puts(0); } }\n"
         "#if 0\nAn old attempt (which never worked {\n#endif"
     ),
+    "arithmetic in declarations": adding(
+        "#include <array>\n#include <type_traits>\ntemplate <int N = 1 << 3> struct Tile { static const int SIZE = N; };\n"
+        "template <class T, typename std::enable_if<sizeof(T) >= 4, int>::type = 0> __device__ T same(T x) { return x; }\n"
+        "template <bool B = (3 > 2)> __device__ int one() { return B; }\n"
+        "const int TWO = 2;\nconst int FOUR(TWO * 2);\nconst char ROW[TWO * 2] = {};\nconstexpr std::array<char, 4> BYTES{};",
+        "same(1.0f) * one() * FOUR * sizeof(ROW) / sizeof(BYTES) / Tile<>::SIZE",
+    ),
     "lambda and trailing return": adding(
         "auto pick = [](int x) { return x; };\nauto later(int x) -> std::vector<int> { return {x}; }",
         after="auto main() -> int { return 0; }",
