@@ -24,13 +24,12 @@ _DEVICE_NAMESPACES = ("std", "cooperative_groups", "nvcuda", "cuda", "cub")
 _BUILT_IN = {"min", "max", "abs"}
 _CLASS = re.compile(r"(?:typedef\s+)?(?:struct|class|union)\b")
 _WORD = re.compile(r"[A-Za-z_]\w*")
+_MAIN = re.compile(r"(?<!__global__ void )(?<![\w:])main\s*\([^()]*\)[^()]*$")
 _CALL = re.compile(r"(?<![\w.>:])([A-Za-z_]\w*)\s*\(")
 
 
 def defines_main(text: str) -> bool:
-    return "main" in text and any(
-        found.function == "main" and found.body and "__global__" not in found.head for found in statements(bare(text))
-    )
+    return "main" in text and any(found.body and _MAIN.search(found.head) for found in statements(bare(text)))
 
 
 def has_host_code(source: Includes) -> bool:
@@ -82,6 +81,7 @@ class _Sifter:
             text = pending.pop()
             new = {*_WORD.findall(text), *(f"{name}(" for name in _CALL.findall(text))} - found
             found |= new
+            found |= {"##"} if "##" in text else set()  # Pasting can spell any name.
             pending += (self.macros[word] for word in new if word in self.macros)
         return found
 
@@ -99,7 +99,9 @@ class _Sifter:
         ):
             is_root = True
         elif function and self.runs_on_device(statement):
-            is_root, names = self.keeps_functions or function == "operator" or function in self.macros, [function]
+            is_root, names = self.keeps_functions or function == "operator" or function in self.macros, [function, "##"]
+        elif function in self.macros and words & {"struct", "class", "union", "enum", "typedef", "using"}:
+            names = _WORD.findall(head)[1:]
         elif function and (statement.body or not re.match(r"(?:static\s+)?const\b[^*&(]*\(\s*[^\s)]", head)):
             names = [f"{function}("] * (function not in _BUILT_IN)
         elif re.match(r"(?:typedef\s+)?enum\b", head):
@@ -124,7 +126,8 @@ class _Sifter:
                     yield from self.host_members(file, member)
 
     def sift(self) -> list[str]:
-        pieces = [self.piece(file, found) for file, code in enumerate(self.codes) for found in statements(code)]
+        whole = {name for name, text in self.macros.items() if text.rstrip().endswith(("}", ";"))}
+        pieces = [self.piece(i, found) for i, code in enumerate(self.codes) for found in statements(code, whole=whole)]
         # Where a host function has a device function's name, the call is to the second.
         shadowed = {f"{name}(" for piece in pieces if self.runs_on_device(piece.statement) for name in piece.names}
         mentioned: set[str] = set()

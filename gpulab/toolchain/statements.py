@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from gpulab.text import blank_comments
@@ -65,8 +65,8 @@ def _plain(head: str) -> str:
     return head.strip().removeprefix("template").strip()
 
 
-def statements(code: str, start: int = 0, end: int | None = None) -> Iterator[Statement]:
-    """Those in a stretch of `bare` code, and in the namespaces there."""
+def statements(code: str, start: int = 0, end: int | None = None, whole: Container[str] = ()) -> Iterator[Statement]:
+    """Those in a stretch of `bare` code, and in the namespaces there. A use of a `whole` macro needs no semicolon."""
     end = len(code) if end is None else end
     parentheses = braces = opened = 0
     body: tuple[int, int] | None = None
@@ -74,6 +74,9 @@ def statements(code: str, start: int = 0, end: int | None = None) -> Iterator[St
         sign, at = mark[0], mark.start()
         if sign in "()":
             parentheses = max(0, parentheses + (1 if sign == "(" else -1))
+            if not (parentheses or braces or body) and code[start:at].partition("(")[0].strip() in whole:
+                yield _statement(code, start, at + 1, None)
+                start = at + 1
         elif sign == "{":
             if not (braces or parentheses or body) and _TRANSPARENT.match(code[start:at].strip()):
                 start = at + 1

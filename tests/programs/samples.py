@@ -126,6 +126,13 @@ MIXED = {
         "const int TWO = 2;\nconst int FOUR(TWO * 2);\nconst char ROW[TWO * 2] = {};\nconstexpr std::array<char, 4> BYTES{};",
         "same(1.0f) * one() * FOUR * sizeof(ROW) / sizeof(BYTES) / Tile<>::SIZE",
     ),
+    "macros that declare": adding(
+        "#define GIVE(name, value) \\\n __device__ float name() { return value; }\n#define BOX(name) struct name { float v; };\n"
+        "#define OP(name) op_##name()\n__device__ float op_one() { return 1; }\n"
+        "GIVE(a_half, 0.5f)\nvoid host() { puts(0); }\nBOX(Box)\nint count;",
+        "Box{a_half()}.v * OP(one)",
+        "#define EMPTY(name) __global__ void name() {}\nEMPTY(idle)\nint main() {}",
+    ),
     "lambda and trailing return": adding(
         "auto pick = [](int x) { return x; };\nauto later(int x) -> std::vector<int> { return {x}; }",
         after="auto main() -> int { return 0; }",
