@@ -21,10 +21,15 @@ _DEVICE_HEADERS = re.compile(
     r"|curand_kernel|math_constants|vector_types|vector_functions)\.h$"
 )
 _DEVICE_NAMESPACES = ("std", "cooperative_groups", "nvcuda", "cuda", "cub")
-_BUILT_IN = {"min", "max", "abs"}
+_BUILT_IN = ("min", "max", "rsqrt", "rsqrtf")
 _CLASS = re.compile(r"(?:typedef\s+)?(?:struct|class|union)\b")
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _MAIN = re.compile(r"(?<!__global__ void )(?<![\w:])main\s*\([^()]*\)[^()]*$")
+_VARIABLE = re.compile(
+    r"\b(?:auto|bool|char|short|int|long|unsigned|float|double|size_t|u?int\d+_t)\b"
+    r"(?:[\s*&]|const\b|__restrict__\b)+([A-Za-z_]\w*)\s*(?=[=,;)\[])"
+)
+_DECLARED = re.compile(r"\b(?!(?:return|else|do|case)\b)[A-Za-z_]\w*\s+([A-Za-z_]\w*)\s*\(")
 _CALL = re.compile(r"(?<![\w.>:])([A-Za-z_]\w*)\s*\(")
 
 
@@ -85,6 +90,21 @@ class _Sifter:
             pending += (self.macros[word] for word in new if word in self.macros)
         return found
 
+    def needs(self, code: str, statement: Statement) -> set[str]:
+        """What it mentions, less the names that are its own."""
+        text = code[statement.start : statement.end]
+        words = self.words(text)
+        if "__host__" in words:  # Its calls may be in a branch for the host.
+            words = {word for word in words if not word.endswith("(")}
+        own = {f"{name}(" for name in (*_DECLARED.findall(text), *_VARIABLE.findall(text))}
+        for found in _VARIABLE.finditer(text) if statement.function and statement.body else ():
+            name, before = found[1], text[: found.start()]
+            depths = before.count("{") - before.count("}"), before.count("(") - before.count(")")
+            # A parameter, or a variable of the outermost block, hides the name from there to the end.
+            if depths in ((0, 1), (1, 0)) and name not in self.words(before) and f"::{name}" not in text:
+                own.add(name)
+        return words - own
+
     def runs_on_device(self, statement: Statement) -> bool:
         return bool(self.words(statement.head) & {"__device__", "__global__", "constexpr", "default", "delete"})
 
@@ -103,11 +123,11 @@ class _Sifter:
         elif function in self.macros and words & {"struct", "class", "union", "enum", "typedef", "using"}:
             names = _WORD.findall(head)[1:]
         elif function and (statement.body or not re.match(r"(?:static\s+)?const\b[^*&(]*\(\s*[^\s)]", head)):
-            names = [f"{function}("] * (function not in _BUILT_IN)
+            names = [f"{function}("]
         elif re.match(r"(?:typedef\s+)?enum\b", head):
             names = _WORD.findall(code)
-        elif _CLASS.match(head) and (statement.body or not head.startswith("typedef")):
-            after = self.codes[file][statement.body[1] : statement.end] if statement.body else ""
+        elif (kind := _CLASS.match(head)) and (statement.body or _WORD.fullmatch(head[kind.end() :].strip())):
+            after = code.rpartition("}")[2] * head.startswith("typedef")
             names = _WORD.findall(re.split(r"(?<!:):(?!:)", _CLASS.sub("", head, 1))[0] + after)
         elif head.startswith(("typedef", "using", "namespace")):
             names = re.findall(r"(\w+)\s*(?:[=\[,]|\)\s*\(|$)", head)
@@ -125,20 +145,28 @@ class _Sifter:
                 else:
                     yield from self.host_members(file, member)
 
+    def host_variables(self, file: int, statement: Statement) -> Iterable[Statement]:
+        """As in `struct Settings { ... } settings;`, where the kernel needs only the type."""
+        if statement.body and re.match(r"(?:struct|class|union|enum)\b", statement.head) and not statement.function:
+            start, end = statement.body[1] + 1, statement.end - 1
+            if not any(word.startswith("__") for word in self.words(self.codes[file][start:end])):
+                yield Statement(start, end, "", None)
+
     def sift(self) -> list[str]:
         whole = {name for name, text in self.macros.items() if text.rstrip().endswith(("}", ";"))}
         pieces = [self.piece(i, found) for i, code in enumerate(self.codes) for found in statements(code, whole=whole)]
         # Where a host function has a device function's name, the call is to the second.
-        shadowed = {f"{name}(" for piece in pieces if self.runs_on_device(piece.statement) for name in piece.names}
+        shadowed = {f"{piece.statement.function}(" for piece in pieces if self.runs_on_device(piece.statement)}
+        shadowed |= {f"{name}(" for name in (*_BUILT_IN, *re.findall(r"using ::(\w+)", standard_headers()["cmath"]))}
         mentioned: set[str] = set()
         dropped: list[tuple[int, Statement]] = []
         while needed := [piece for piece in pieces if piece.is_root or piece.names & mentioned]:
             for file, statement, *_ in needed:
                 code = self.codes[file]
-                for member in self.host_members(file, statement):
+                for member in (*self.host_members(file, statement), *self.host_variables(file, statement)):
                     dropped.append((file, member))
                     code = code[: member.start] + blank(code[member.start : member.end]) + code[member.end :]
-                mentioned |= self.words(code[statement.start : statement.end]) - shadowed
+                mentioned |= self.needs(code, statement) - shadowed
             taken = set(needed)
             pieces = [piece for piece in pieces if piece not in taken]
         texts = list(self.texts)

@@ -133,6 +133,20 @@ MIXED = {
         "Box{a_half()}.v * OP(one)",
         "#define EMPTY(name) __global__ void name() {}\nEMPTY(idle)\nint main() {}",
     ),
+    "namesakes of a kernel's variables": adding(
+        "int count = 4;\nconst int n = count * 2;\nconst auto b = std::chrono::steady_clock::now();\nconst float sum = rand();\n"
+        "struct timeval size, block;\nstruct Step { float by; } step = {1};\nstruct Step* last = &step;\nconst int j = 2;\n"
+        "__device__ float part() { for (int j = 0; j < 1; j++) {} return 1.0f / j; }",
+        "Step{part()}.by",
+    ),
+    "namesakes of a kernel's calls": adding(
+        "void add(int n) { puts(0); }\nfloat get(int) { return rand(); }\nint count(int* p) { return *p; }\nvoid result(int) {}\n"
+        "void sqrtf(std::string);\nfloat drawn() { return rand(); }\n"
+        "struct Box { float count; __device__ Box(float x) : count(x) {} __device__ float get() { return count; } };\n"
+        "__device__ float boxed() { Box result(sqrtf(0.25f)); return result.get(); }\n"
+        "__host__ __device__ float one() {\n#ifdef __CUDA_ARCH__\nreturn 1;\n#else\nreturn drawn();\n#endif\n}",
+        "boxed() * one()",
+    ),
     "lambda and trailing return": adding(
         "auto pick = [](int x) { return x; };\nauto later(int x) -> std::vector<int> { return {x}; }",
         after="auto main() -> int { return 0; }",
