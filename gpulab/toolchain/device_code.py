@@ -21,6 +21,13 @@ _DEVICE_HEADERS = re.compile(
     r"|curand_kernel|math_constants|vector_types|vector_functions)\.h$"
 )
 _DEVICE_NAMESPACES = ("std", "cooperative_groups", "nvcuda", "cuda", "cub")
+_IMPLIED = {
+    "cstddef": r"(?<=::)(?:size|ptrdiff)_t\b",
+    "cstdint": r"(?<=::)u?int(?:\d+|ptr)_t\b",
+    "algorithm": r"(?<=::)(?:min|max)\b",
+    "limits": r"numeric_limits\b",
+}
+"""Headers that come with <iostream> or <vector> on the host, by what a kernel uses of them."""
 _BUILT_IN = ("min", "max", "rsqrt", "rsqrtf")
 _CLASS = re.compile(r"(?:typedef\s+)?(?:struct|class|union)\b")
 _WORD = re.compile(r"[A-Za-z_]\w*")
@@ -56,6 +63,11 @@ def device_code(source: Includes) -> Includes:
     paths, texts = [path for path, _ in source.headers], [source.text, *(text for _, text in source.headers)]
     texts = _Sifter(texts, keeps_functions=not defines_main(source.text)).sift()
     texts = [DIRECTIVE.sub(lambda directive: _for_device(directive, paths), text) for text in texts]
+    code = blank_comments("\n".join(texts), literals=True)
+    prefix = r"\b(?:std::)?" if re.search(r"\busing\s+namespace\s+std\b", code) else r"\bstd::"
+    implied = [name for name, used in _IMPLIED.items() if re.search(prefix + used, code) and f"<{name}>" not in code]
+    if implied:
+        texts[0] = "".join([*(f"#include <{name}>\n" for name in implied), "#line 1\n", texts[0]])
     return replace(source, text=texts[0], headers=tuple(zip(paths, texts[1:], strict=True)))
 
 
@@ -77,6 +89,8 @@ class _Sifter:
             if directive[1] == "define" and (name := _WORD.search(directive[2])):
                 self.macros[name[0]] = f"{self.macros.get(name[0], '')} {directive[2][name.end() :]}"
         self.namespaces = {*_DEVICE_NAMESPACES, *re.findall(r"\bnamespace\s+(\w+)[\s\w:]*\{", "\n".join(self.codes))}
+        for alias, target in re.findall(r"\bnamespace\s+(\w+)\s*=\s*(\w+)", "\n".join(self.codes)):
+            self.namespaces |= {alias} if target in self.namespaces - {"std"} else set()
 
     def words(self, code: str) -> set[str]:
         """What the code mentions and calls, through macros too."""
@@ -112,8 +126,8 @@ class _Sifter:
         head, words, function = statement.head, self.words(statement.head), statement.function
         code = self.codes[file][statement.start : statement.end]
         is_root, names = False, list[str]()
-        if used := re.match(r"using\s+namespace\s+(\w+)(\s*::\s*chrono)?", head):
-            is_root = used[1] in self.namespaces and not used[2]
+        if used := re.match(r"using\s+namespace\s+(\w+)(\s*::)?", head):
+            is_root = used[1] in self.namespaces and not (used[1] == "std" and used[2])
         elif "__global__" in words or (
             not function and words & {"__device__", "__constant__", "__managed__", "__shared__"}
         ):

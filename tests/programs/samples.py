@@ -147,6 +147,11 @@ MIXED = {
         "__host__ __device__ float one() {\n#ifdef __CUDA_ARCH__\nreturn 1;\n#else\nreturn drawn();\n#endif\n}",
         "boxed() * one()",
     ),
+    "what host headers bring along": adding(
+        "#include <bits/stdc++.h>\n#include <cooperative_groups.h>\nusing namespace std::literals;\nusing std::size_t;\n"
+        "namespace cg = cooperative_groups;\nusing namespace cg;",
+        "std::numeric_limits<float>::round_error() * std::max(size_t(1), std::size_t(0)) + std::uint8_t(0) * this_thread_block().size()",
+    ),
     "lambda and trailing return": adding(
         "auto pick = [](int x) { return x; };\nauto later(int x) -> std::vector<int> { return {x}; }",
         after="auto main() -> int { return 0; }",

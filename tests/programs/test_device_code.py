@@ -29,6 +29,15 @@ def test_lines_stay_where_they_were(backend):
     assert "a[i] + STEP" in VECTOR_ADD.split("\n")[caught.value.line - 1]
 
 
+def test_lines_stay_where_they_were_after_an_implied_header(sim):
+    text = adding("#include <vector>", "std::size_t(0)")
+    with pytest.raises(gpulab.KernelFault) as fault:
+        gpulab.compile_cuda(text)["add"][1, 8](np.ones(8, "f"), np.ones(4, "f"), 8)
+    with pytest.raises(gpulab.CompileError, match=r"4 \| .*absent") as error:
+        gpulab.compile_cuda(text.replace("(0)", "(absent)"))
+    assert fault.value.line == error.value.line == 4
+
+
 def test_a_kernel_that_calls_a_host_function_is_told_so():
     with pytest.raises(gpulab.CompileError, match="Mark it __device__") as caught:
         gpulab.compile_cuda(adding("float half() { return 0.5f; }", "half()"))
