@@ -100,7 +100,7 @@ class _Sifter:
             text = pending.pop()
             new = {*_WORD.findall(text), *(f"{name}(" for name in _CALL.findall(text))} - found
             found |= new
-            found |= {"##"} if "##" in text else set()  # Pasting can spell any name.
+            found |= {"##"} if re.search(r"##(?!\s*__VA_ARGS__)", text) else set()  # Pasting can spell any name.
             pending += (self.macros[word] for word in new if word in self.macros)
         return found
 
