@@ -35,8 +35,11 @@ def with_awkward(sizes: Sequence[Size], multiple: int, rng: np.random.Generator)
 
 def random_array(shape: Size, dtype: np.dtype[Any], rng: np.random.Generator) -> NDArray[Any]:
     """Floats are small multiples of 1/32, so their sums are exact in any order. None is 0, so each one counts."""
+    if dtype.kind == "c":
+        real, imaginary = random_array((2, *shape), np.dtype("float32"), rng)
+        return np.asarray(real + 1j * imaginary, dtype)
     values = rng.integers(1, 64, shape) * (1 if dtype.kind == "u" else rng.choice([-1, 1], shape))
-    return np.asarray(values / 32 if dtype.kind in "fc" else values > 0 if dtype.kind == "b" else values, dtype)
+    return np.asarray(values / 32 if dtype.kind == "f" else values > 0 if dtype.kind == "b" else values, dtype)
 
 
 def make_problem(size: Size, inputs: list[Any], reference: Callable[..., Any], initial: float | None) -> Problem:

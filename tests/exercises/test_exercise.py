@@ -147,6 +147,21 @@ def test_an_instructors_slip_is_named_and_is_no_students_failure(sim, make, word
         make()
 
 
+def one_input(reference, launch=lambda n: (-(-n // 64), 64), **settings):
+    return gpulab.Exercise(reference, [128], launch, **settings)
+
+
+def typed(body, given="float", out=None):
+    return kernel(f"{INDEX} {body}", f"const {given}* a, {out or given}* out, int n")
+
+
+def test_complex_inputs_have_imaginary_parts(sim):
+    conjugate = one_input(lambda a: a.conj(), dtype="complex64")
+    conjugate.check(typed("if (i < n) out[i] = {a[i].x, -a[i].y};", "float2"))
+    with pytest.raises(AssertionError, match="128 of 128"):
+        conjugate.check(typed("if (i < n) out[i] = a[i];", "float2"))
+
+
 def test_awkward_sizes_never_exceed_the_largest():
     for seed in range(200):
         for largest, multiple in (((1,), 1), ((2, 7), 1), ((64, 32), 16)):
