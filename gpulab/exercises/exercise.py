@@ -17,7 +17,7 @@ from gpulab.display.report import Facts, Note, Part, Report, Reported
 from gpulab.errors import GpuLabError, KernelFault, LaunchError, UnsupportedError, list_choices
 from gpulab.exercises.deadline import OutOfTime, within
 from gpulab.exercises.mismatch import Mismatch
-from gpulab.exercises.problem import Problem, Size, make_problem, random_array, with_awkward
+from gpulab.exercises.problem import NoAnswer, Problem, Size, make_problem, random_array, with_awkward
 from gpulab.runtime.kernel import Kernel
 from gpulab.runtime.launch import Launch
 from gpulab.runtime.profile.counts import COUNTERS
@@ -120,9 +120,21 @@ class Exercise(Reported):
         if not isinstance(kernel, Kernel):
             raise LaunchError(f"check takes a kernel, with no shape or arguments, not {type(kernel).__name__}.")
         rng, notes = np.random.default_rng(), set[str]()
-        sizes = with_awkward(self._sizes, self._multiple, rng)
-        for size in sizes:
-            self._try(self._configure(kernel, size), self._problem(size, rng), notes)
+        sizes = []
+        for size in with_awkward(self._sizes, self._multiple, rng):
+            try:
+                problem, launch = self._problem(size, rng), self._configure(kernel, size)
+            except (ValueError, IndexError, LaunchError) as error:
+                if size in self._sizes:
+                    raise
+                if isinstance(error, NoAnswer):
+                    continue
+                raise ValueError(
+                    f"The exercise itself fails at the awkward size {_show_size(size)}: {error}\n"
+                    "If its sizes must be multiples of a number, give that as multiple=."
+                ) from error
+            self._try(launch, problem, notes)
+            sizes.append(size)
         rows = [("Sizes", ", ".join(map(_show_size, sizes)))]
         if self._budgets:
             largest = max(self._sizes, key=math.prod)

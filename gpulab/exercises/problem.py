@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 Size: TypeAlias = tuple[int, ...]
 
 
+class NoAnswer(ValueError):
+    """The reference's result is empty, as a stencil's is for the least size."""
+
+
 class Problem(NamedTuple):
     size: Size
     inputs: list[Any]
@@ -45,7 +49,7 @@ def random_array(shape: Size, dtype: np.dtype[Any], rng: np.random.Generator) ->
 def make_problem(size: Size, inputs: list[Any], reference: Callable[..., Any], initial: float | None) -> Problem:
     answer = np.array(reference(*(v.copy() if isinstance(v, np.ndarray) else v for v in inputs)), ndmin=1, order="C")
     if answer.dtype.kind not in "biufc" or not answer.size:
-        raise ValueError(
+        raise (ValueError if answer.size else NoAnswer)(
             f"An exercise's reference must return one array of numbers, not {answer.dtype} {answer.shape}."
         )
     blank = np.empty_like(answer)

@@ -162,6 +162,17 @@ def test_complex_inputs_have_imaginary_parts(sim):
         conjugate.check(typed("if (i < n) out[i] = a[i];", "float2"))
 
 
+def test_an_awkward_size_with_no_output_is_left_out(sim):
+    assert "128, 127" in repr(one_input(np.diff).check(typed("if (i < n - 1) out[i] = a[i + 1] - a[i];")))
+
+
+@pytest.mark.parametrize("settings", [(lambda a: a, lambda n: (n // 64, 64)), (lambda a: a.reshape(-1, 64).ravel(),)])
+def test_an_exercise_that_cannot_take_an_awkward_size_is_told_of_multiple(sim, settings):
+    with pytest.raises(ValueError, match=r"(?s)exercise itself fails at the awkward size 1:.*multiple="):
+        one_input(*settings).check(typed("out[i] = a[i];"))
+    one_input(*settings, multiple=64).check(typed("out[i] = a[i];"))
+
+
 def test_awkward_sizes_never_exceed_the_largest():
     for seed in range(200):
         for largest, multiple in (((1,), 1), ((2, 7), 1), ((64, 32), 16)):
