@@ -156,7 +156,8 @@ class Exercise(Reported):
         result, block = arguments[len(problem.inputs)], math.prod(launch.block)
         usual = _TOLERANCES.get(result.real.itemsize, 0.0)
         tolerance = usual if self._tolerance is None else self._tolerance
-        mismatch = Mismatch(result, problem.answer, problem.blank, tolerance, block, block * math.prod(launch.grid))
+        threads, marked = block * math.prod(launch.grid), self._initial is None
+        mismatch = Mismatch(result, problem.answer, problem.blank, tolerance, block, threads, marked)
         if mismatch.states.any():
             self._fail(launch, problem, f"{mismatch.headline()}\n{mismatch.hint()}", mismatch.picture())
 

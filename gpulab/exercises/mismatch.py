@@ -15,6 +15,11 @@ from gpulab.display.report import Picture
 RIGHT, UNWRITTEN, WRONG = range(3)
 _NAMES = ("right", "never written", "wrong")
 _MOST_CELLS, _MOST_CHARACTERS = 256, (12, 64)
+_ADDS = "Does the kernel add to out, or read it? It does not start at 0: sum in a variable, and store that."
+
+
+def _show(value: Any, digits: int) -> str:
+    return f"{value:.{digits}g}" if value.dtype.kind in "fc" else str(value)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Mismatch:
     tolerance: float
     block: int
     threads: int
+    marked: bool
+    """Whether `before` is a marker, and not a value for the kernel to add to."""
 
     def close(self, values: NDArray[Any], answer: NDArray[Any]) -> NDArray[np.bool_]:
         if self.result.dtype.kind not in "fc":
@@ -38,15 +45,25 @@ class Mismatch:
     def states(self) -> NDArray[np.int_]:
         now, before = (array.reshape(-1, 1).view(np.uint8) for array in (self.result, self.before))
         untouched = (now == before).all(axis=1).reshape(self.result.shape)
+        untouched &= self.result.dtype.kind != "b"  # A bool has no spare value for a marker.
         right = self.close(self.result, self.answer) & ~(untouched & np.isnan(self.before))
         return np.where(right, RIGHT, np.where(untouched, UNWRITTEN, WRONG))
 
     def headline(self) -> str:
         bad = np.argwhere(self.states)
         first = tuple(bad[0].tolist())
-        found = "was never written" if self.states[first] == UNWRITTEN else f"is {self.result[first]:.6g}"
+        found, wanted = (_show(array[first], 6) for array in (self.result, self.answer))
+        if found == wanted:
+            found, wanted = (_show(array[first], 17) for array in (self.result, self.answer))
+        state = (
+            f"is {found}"
+            if self.states[first] == WRONG
+            else "was never written"
+            if self.marked
+            else f"is still {found}"
+        )
         count = f"{len(bad):,} of {self.states.size:,} elements are wrong. " * (self.states.size > 1)
-        return f"{count}out{list(first)} {found}, and should be {self.answer[first]:.6g}."
+        return f"{count}out{list(first)} {state}, and should be {wanted}."
 
     def hint(self) -> str:
         return self._unwritten_hint() if WRONG not in self.states else self._wrong_hint()
@@ -54,7 +71,9 @@ class Mismatch:
     def _unwritten_hint(self) -> str:
         written = np.flatnonzero(self.states == RIGHT)
         if not written.size:
-            return "Nothing was written. Does the kernel store to out, and is its bounds test the right way round?"
+            hint = "Nothing was written. Does the kernel store to out, and is its bounds test the right way round?"
+            # Adding to a NaN of this width leaves its bits as they were.
+            return hint + f" {_ADDS}" * (self.marked and self.result.dtype in ("float64", "complex128"))
         if written.size == self.block < self.threads:
             return "Only as many elements were written as one block has threads. Does the index use blockIdx?"
         if written.size == self.threads:
@@ -63,6 +82,10 @@ class Mismatch:
 
     def _wrong_hint(self) -> str:
         result, answer, wrong = self.result, self.answer, self.states != RIGHT
+        if self.marked and result.dtype.kind in "fc" and np.isnan(result[self.states == WRONG]).all():
+            return f"{_ADDS} If not, look for 0 / 0, or a root or logarithm of a negative number."
+        if self.marked and result.dtype.kind in "iu" and (result - self.before == answer).all():
+            return _ADDS
         if result.size == 1:
             return "Work through the smallest size that fails. Is every element used, and only once?"
         if not result.any():

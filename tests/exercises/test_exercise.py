@@ -173,6 +173,23 @@ def test_an_exercise_that_cannot_take_an_awkward_size_is_told_of_multiple(sim, s
     one_input(*settings, multiple=64).check(typed("out[i] = a[i];"))
 
 
+@pytest.mark.parametrize(
+    ("reference", "settings", "body", "types", "words"),
+    [
+        (np.copy, {}, "out[i] += a[i];", ["float"], "add to out"),
+        (np.copy, {"dtype": "float64"}, "out[i] += a[i];", ["double"], "add to out"),
+        (np.copy, {"dtype": "int32"}, "out[i] += a[i];", ["int"], "add to out"),
+        (lambda a: a > 0, {}, "out[i] = a[i] < 0;", ["float", "bool"], "is (True|False), and should be"),
+        (lambda a: a * 0 + 12345678, {"dtype": "int32"}, "out[i] = 12345679;", ["int"], "12345679, .* 12345678"),
+        (lambda a: a * 0 + 1, {"dtype": "float64"}, "out[i] = 1.000000001;", ["double"], r"is 1\.000000001"),
+        (np.copy, {"initial": 0}, "out[i] *= a[i] * a[i];", ["float"], "is still 0"),
+    ],
+)
+def test_a_failure_says_what_out_really_holds(sim, reference, settings, body, types, words):
+    with pytest.raises(AssertionError, match=words):
+        one_input(reference, **settings).check(typed(f"if (i < n) {body}", *types))
+
+
 def test_awkward_sizes_never_exceed_the_largest():
     for seed in range(200):
         for largest, multiple in (((1,), 1), ((2, 7), 1), ((64, 32), 16)):
