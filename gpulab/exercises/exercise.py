@@ -157,9 +157,19 @@ class Exercise(Reported):
         usual = _TOLERANCES.get(result.real.itemsize, 0.0)
         tolerance = usual if self._tolerance is None else self._tolerance
         threads, marked = block * math.prod(launch.grid), self._initial is None
-        mismatch = Mismatch(result, problem.answer, problem.blank, tolerance, block, threads, marked)
+        mismatch = Mismatch(
+            result, problem.answer, problem.blank, tolerance, self._typical(problem), block, threads, marked
+        )
         if mismatch.states.any():
             self._fail(launch, problem, f"{mismatch.headline()}\n{mismatch.hint()}", mismatch.picture())
+
+    def _typical(self, problem: Problem) -> float:
+        """A few elements say little about the usual magnitude, so then more answers are drawn."""
+        more = 8 if problem.answer.size < 8 and problem.answer.dtype.kind in "fc" else 0
+        others = (self._problem(problem.size, np.random.default_rng()) for _ in range(more))
+        values = np.abs(np.concatenate([each.answer.ravel() for each in (problem, *others)]))
+        values = values[np.isfinite(values) & (values != 0)]
+        return float(np.median(values)) if values.size else 0.0
 
     def _spend(self, launch: Launch, problem: Problem) -> list[tuple[str, str]]:
         profile = self._limited(launch, problem, lambda: launch.profile(*problem.arguments()))

@@ -29,6 +29,8 @@ class Mismatch:
     before: NDArray[Any]
     """What the output held before the launch."""
     tolerance: float
+    typical: float
+    """The usual magnitude of an answer. One that cancels to near 0 keeps the rounding errors of the others."""
     block: int
     threads: int
     marked: bool
@@ -37,8 +39,7 @@ class Mismatch:
     def close(self, values: NDArray[Any], answer: NDArray[Any]) -> NDArray[np.bool_]:
         if self.result.dtype.kind not in "fc":
             return np.asarray(values == answer)
-        finite = np.abs(self.answer[np.isfinite(self.answer)])
-        floor = self.tolerance * float(np.median(finite)) if finite.size else 0.0
+        floor = self.tolerance * self.typical
         return np.asarray(np.isclose(values, answer, rtol=self.tolerance, atol=floor, equal_nan=True))
 
     @cached_property

@@ -190,6 +190,17 @@ def test_a_failure_says_what_out_really_holds(sim, reference, settings, body, ty
         one_input(reference, **settings).check(typed(f"if (i < n) {body}", *types))
 
 
+def test_rounding_is_allowed_for_where_an_answer_cancels_to_zero(sim):
+    balanced = iter([None, np.float32([1, 2, -3] * 4)])  # The first is drawn when the exercise is made.
+
+    def inputs(n):
+        return [(n,) if (values := next(balanced, None)) is None else values]
+
+    mean = gpulab.Exercise(np.mean, [12], lambda n: (1, 1), inputs=inputs)
+    mean.check(typed("*out = 1e-7f; for (int j = 0; j < n; j++) *out += a[j] / n;"))
+    one_input(lambda a: np.maximum(a - 1, 0)).check(typed("if (i < n) out[i] = fmaxf(a[i] - 1, n > 8 ? 1e-7f : 0);"))
+
+
 def test_awkward_sizes_never_exceed_the_largest():
     for seed in range(200):
         for largest, multiple in (((1,), 1), ((2, 7), 1), ((64, 32), 16)):
