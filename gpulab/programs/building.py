@@ -27,6 +27,11 @@ _LIBRARIES |= {"cublas_v2": "cublas", "cusolverDn": "cusolver"}
 """By header."""
 _NOT_A_PROGRAM = re.compile(r"-(?:o|c|dc|E|M|ptx|cubin|fatbin|lib|shared|run|-output-file|-compile|-run)(?:=.*)?$")
 _CHOOSES_ARCH = re.compile(r"--?(?:arch|gpu-architecture|gencode|generate-code)\b")
+_UNSEEN_FILES = re.compile(
+    r"(?:^|[=, ])(?:-L|--library-path|-optf|--options-file)|(?:^| )-I ?\S*,"
+    r"|(?:Xcompiler|compiler-options)[= ](?:\S*,)?(?:-I|-i|@)"
+)
+_NVCC_SETTINGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
 _HOST_COMPILER = re.compile(r"^(\S[^:\n]*):(\d+):(?:\d+:)? (?:fatal )?(error|warning): ", re.MULTILINE)
 
 
@@ -50,10 +55,12 @@ def build_program(project: Project, device_arch: str) -> Executable:
     )
     words = [*[f"-arch={arch}"] * bool(arch), *_options(project, nvcc)]
     objects = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in project.objects]
-    key = cache.key("program", nvcc, words, project, objects, _WATCH.read_bytes())
+    key = cache.key(
+        "program", nvcc, words, project, objects, [*map(os.environ.get, _NVCC_SETTINGS)], _WATCH.read_bytes()
+    )
     # A library in a folder of the user's, or a header that a macro names, can change unseen.
     known = all(found.complete for found in (project.cell, *project.sources.values()))
-    known &= not any(word.startswith(("-L", "--library-path")) for word in project.options)
+    known &= not _UNSEEN_FILES.search(" ".join(project.options))
     if not (cached := known and (parts := cache.fetch(key))):
         parts = _compile(project, nvcc, words)
         if known:

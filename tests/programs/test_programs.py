@@ -55,6 +55,18 @@ def test_headers_and_further_sources_are_found_and_an_edit_to_one_is_seen(capsys
     assert capsys.readouterr().out == "6 8 "
 
 
+def test_a_build_is_not_reused_when_nvcc_could_see_something_else(monkeypatch):
+    monkeypatch.setattr("gpulab.programs.building._compile", lambda *_: [b"", b""])
+    text = f"int main() {{}} // {os.urandom(8).hex()}"
+    for options in ("-Xcompiler -Iinc", "-Xcompiler=-O2,-Iinc", "-Xlinker -Llib", "-I a,b", "--options-file flags"):
+        assert not any(build(text, *options.split()).was_cached for _ in range(2))
+    assert [build(text, "-Iinc").was_cached for _ in range(2)] == [False, True]
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", "-DN=2")
+    assert not build(text, "-Iinc").was_cached
+    monkeypatch.setenv("CPATH", "inc")
+    assert not build(text, "-Iinc").was_cached
+
+
 @pytest.mark.parametrize(
     ("text", "options", "words", "line"),
     [
