@@ -25,6 +25,15 @@ from gpulab.runtime.profile.counts import COUNTERS
 T = TypeVar("T")
 _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-10}
 """By the size of a float."""
+_EXPLAINED_BY = {
+    "load_sectors": "bytes it loads",
+    "store_sectors": "bytes it stores",
+    "load_wavefronts": "it loads shared",
+    "store_wavefronts": "it stores shared",
+    "branches": "lanes active",
+    "warp_instructions": "lanes",
+}
+"""For the counters with each ending, words of the findings that bear on them. Any other finding would mislead."""
 
 
 class CheckFailed(GpuLabError, AssertionError):
@@ -174,11 +183,15 @@ class Exercise(Reported):
     def _spend(self, launch: Launch, problem: Problem) -> list[tuple[str, str]]:
         profile = self._limited(launch, problem, lambda: launch.profile(*problem.arguments()))
         spent = {counter: profile.totals[counter] for counter in self._budgets}
-        if over := [
-            f"{c} is {spent[c]:,}, over the budget of {most:,}." for c, most in self._budgets.items() if spent[c] > most
-        ]:
-            advice = [f"The profile says: {finding}." for finding in profile.findings[:2]]
-            self._fail(launch, problem, "\n".join(["The result is right, but costs too much.", *over, *advice]))
+        if over := [counter for counter, most in self._budgets.items() if spent[counter] > most]:
+            rows = [f"{c} is {spent[c]:,}, over the budget of {self._budgets[c]:,}." for c in over]
+            topics = [words for ending, words in _EXPLAINED_BY.items() if any(c.endswith(ending) for c in over)]
+            findings = [found for found in profile.findings if any(words in found for words in topics)]
+            rows += [f"The profile says: {found}." for found in findings[:2]]
+            if not findings and (lines := [line for line in profile.lines if line and profile.lines[line][over[0]]]):
+                worst = max(lines, key=lambda line: profile.lines[line][over[0]])
+                rows.append(f"Line {worst} has the most {over[0]}: {profile.lines[worst][over[0]]:,}.")
+            self._fail(launch, problem, "\n".join(["The result is right, but costs too much.", *rows]))
         return [(counter, f"{spent[counter]:,} of {most:,}") for counter, most in self._budgets.items()]
 
     def _limited(self, launch: Launch, problem: Problem, work: Callable[[], T]) -> T:

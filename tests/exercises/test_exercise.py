@@ -201,6 +201,12 @@ def test_rounding_is_allowed_for_where_an_answer_cancels_to_zero(sim):
     one_input(lambda a: np.maximum(a - 1, 0)).check(typed("if (i < n) out[i] = fmaxf(a[i] - 1, n > 8 ? 1e-7f : 0);"))
 
 
+def test_a_budgets_advice_is_about_the_counter_that_is_over(sim):
+    wasteful = typed("if (i < n) out[i] = a[i * 8 % n] + a[i];")
+    with pytest.raises(AssertionError, match=r"budget of 4\.\nLine 2 has the most global_load_requests: 8\.$"):
+        one_input(lambda a: a[np.arange(len(a)) * 8 % len(a)] + a, budgets={"global_load_requests": 4}).check(wasteful)
+
+
 def test_awkward_sizes_never_exceed_the_largest():
     for seed in range(200):
         for largest, multiple in (((1,), 1), ((2, 7), 1), ((64, 32), 16)):
