@@ -134,4 +134,6 @@ def _failure(log: str, project: Project) -> Exception:
     error = as_error(_diagnostics(log, project), log, hints=False)
     if "No such file or directory" in str(error) or "cannot open source file" in str(error):
         error.args = (f"{error}\nWrite the header with %%writefile, or add its folder with -I.",)
+    elif "requires separate compilation mode" in str(error):
+        error.args = (f'{error}\nAdd -c "-rdc=true".',)
     return error

@@ -73,6 +73,7 @@ def test_a_build_is_not_reused_when_nvcc_could_see_something_else(monkeypatch):
         ("int main() {\n  return missing;\n}", (), r'"missing" is undefined\n +3 \|   return missing', 3),
         ('\n#include "absent.h"\nint main() {}', (), "absent.h.*\n.*%%writefile", 3),
         ("int f(int);\nint main() { return f(1); }", (), r"Nothing defines f\(int\)", None),
+        ("__global__ void k(int n) { if (n) k<<<1, 1>>>(0); }\nint main() {}", (), "-rdc=true", 2),
         ("int main() {}", ("absent.cu",), "%%writefile absent.cu", None),
         ("int main() {}", ("--no-such-option",), "no-such-option", None),
         ("int main() {}", ("-o", "mine"), "Leave it out", None),
