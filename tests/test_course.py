@@ -16,7 +16,7 @@ each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.ste
 MUST_SHOW = {
     "01": ["x.astype(np.float32)", "block 1, thread 2: i = 5", "read x[1000]; x has 1000 elements", "[race]"],
     "03": ["[race]", "past the end of picture"],
-    "04": ["FFMA", "align"],
+    "04": ["fma.rn.f32", "align"],
     "06": ["4 of each 32 bytes", "32-way"],
     "07": ["2 findings"],
     "08": ["[race]"],
