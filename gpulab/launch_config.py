@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from gpulab.errors import LaunchError
+from gpulab.multiprocessor import MOST_THREADS
 from gpulab.stored import stored
 
 Triple: TypeAlias = tuple[int, int, int]
+_LIMITS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64), "cluster": (2**31 - 1,) * 3}
 
 
 class Shape(NamedTuple):
@@ -20,6 +22,16 @@ class Shape(NamedTuple):
     @property
     def threads(self) -> int:
         return math.prod(self.grid) * math.prod(self.block)
+
+    def check_limits(self) -> None:
+        """Those that every GPU shares."""
+        _check_lengths(self.grid, "grid")
+        _check_lengths(self.block, "block")
+        if self.cluster:
+            _check_lengths(self.cluster, "cluster")
+        if math.prod(self.block) > MOST_THREADS:
+            threads = spell_product(self.block)
+            raise LaunchError(f"A block of {threads} threads is over the limit of 1024. Use a smaller block.")
 
     def check_shared(self, kernel: str, static: int, device: str, limit: int) -> None:
         if static + self.shared > limit:
@@ -35,6 +47,24 @@ class Shape(NamedTuple):
                 f"grid for {kernel} is {most} blocks ({each} on each of {multiprocessors} SMs{remark}). "
                 "Launch at most that many, and loop over the rest."
             )
+
+
+def _check_lengths(triple: Triple, what: str) -> None:
+    for axis, length, limit in zip("xyz", triple, _LIMITS[what], strict=True):
+        if length < 1:
+            is_empty_grid = what == "grid" and not length
+            fix = " Does n // block round down to nothing? kernel.forall(n) rounds up." if is_empty_grid else ""
+            raise LaunchError(f"{what}.{axis} is {length}, and must be at least 1.{fix}")
+        if length > limit:
+            fix = "Put the long dimension in x." if axis != "x" else "Let each thread do more work."
+            if (what, axis) == ("block", "x"):
+                fix = "Use more blocks: the order is kernel[grid, block]."
+            raise LaunchError(f"{what}.{axis} is {length}, and the limit is {limit}. {fix}")
+
+
+def spell_product(triple: tuple[int, ...]) -> str:
+    factors = [str(length) for length in triple if length > 1]
+    return f"{' x '.join(factors)} = {math.prod(triple)}" if len(factors) > 1 else str(math.prod(triple))
 
 
 @stored

@@ -145,7 +145,7 @@ class _Builder:
         target, machine = self.choose_target(own)
         jobs = 1 + self.needs.guards if self.may_assemble else 0
         with Assembler(machine, source.settings.assembler, jobs) as tool:
-            text = self.to_ptx(source, target, relocatable=bool(source.links), instance=self.instance)
+            text = self.to_ptx(source, target, bool(source.links) or source.settings.relocatable, self.instance)
             translation = self.translations[0] if self.translations else None
             tree, unreadable = _try_parse(text)
             if unreadable and (source.links or not self.may_assemble or assembler.version() is None):

@@ -6,6 +6,7 @@ Linking on the tree leaves one whole program for the assembler, which can then i
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeGuard
 
 from gpulab.errors import CompileError
 from gpulab.passes.rename_symbols import map_statements, rename_symbols
@@ -40,6 +41,11 @@ def _is_kernel(item: Symbol) -> bool:
     return isinstance(item, Function) and item.kind == "entry"
 
 
+def _is_announced(item: Item) -> TypeGuard[Function]:
+    """A kernel has a prototype only where another one launches it."""
+    return isinstance(item, Function) and item.kind == "entry" and item.body is None
+
+
 def link_modules(main: Tree, libraries: Sequence[tuple[str, Tree]], source_name: Callable[[str], str]) -> Tree:
     """Return `main` with what it reaches in the named libraries.
 
@@ -59,10 +65,11 @@ class _Linker:
         self.source_name = source_name
         self.in_use = set(main.defined)
         self.pending: list[tuple[_Unit, Symbol]] = [(main, item) for item in main.defined.values()]
+        self.launched = {item.name for unit in (main, *libraries) for item in unit.tree.items if _is_announced(item)}
         self.by_name: dict[str, list[tuple[_Unit, Symbol]]] = defaultdict(list)
         for unit in (main, *libraries):
             for item in unit.defined.values():
-                if not _is_kernel(item):
+                if not _is_kernel(item) or item.name in self.launched:
                     self.by_name[source_name(item.name)].append((unit, item))
 
     def refuse_duplicates(self) -> None:
@@ -150,13 +157,13 @@ class _Linker:
         prototypes = {
             item.name: replace(item, body=None)
             for item in (*copied, *own)
-            if isinstance(item, Function) and item.kind == "func"
+            if isinstance(item, Function) and (item.kind == "func" or item.name in self.launched)
         }
         yield from header
         yield from prototypes.values()
         yield from variables
         for item in (*own, *(item for item in copied if not isinstance(item, Variable))):
-            if not (isinstance(item, Function) and item.kind == "func" and item.body is None):
+            if not (isinstance(item, Function) and item.body is None):
                 yield item
 
 

@@ -41,13 +41,16 @@ from gpulab.passes.limit_registers import limit_registers
 from gpulab.passes.locate_bytes import locate_bytes
 from gpulab.passes.survey import Survey, Surveyor, instructions_of
 from gpulab.ptx.analysis.origins import Origins
-from gpulab.ptx.analysis.symbols import addressed_functions, functions_by_name
+from gpulab.ptx.analysis.symbols import DEVICE_RUNTIME_PREFIX, addressed_functions, functions_by_name
 from gpulab.ptx.analysis.values import ValueGraph
 from gpulab.ptx.checked_abi import ANYWHERE, GuardedKernel
 from gpulab.ptx.header import Header
 from gpulab.ptx.locations import Locator, file_number
 from gpulab.ptx.operands import MALFORMED
 from gpulab.ptx.tree import Function, Item, Tree
+
+_ANY_BLOCK_REGISTERS = 64
+"""With this many, a block of any size fits."""
 
 
 class Pointers(NamedTuple):
@@ -105,6 +108,8 @@ def guard_kernels(
 def _guard(
     survey: Survey, pointers: Pointers, suffix: str, can_sleep: bool, check: Callable[[Clone], None]
 ) -> tuple[list[Item], GuardedKernel]:
+    if any(name.startswith(DEVICE_RUNTIME_PREFIX) for name in survey.used):
+        raise UnsupportedError("it launches kernels, which get no guards that way. launch.sanitize checks them all")
     graph = ValueGraph(survey.functions, survey.variables)
     origins = Origins(graph, pointers.declared, survey.recursive)
     kernel = GuardState(survey, suffix, can_sleep, {name: values.flow for name, values in graph.functions.items()})
@@ -129,9 +134,10 @@ def _guard(
 def count_kernel(
     tree: Tree, symbol: str, file: str | None, most_registers: int, has_match: bool = True
 ) -> tuple[Tree, CounterTable]:
-    """A module of one kernel that also counts what it does. It has no header."""
-    survey = _surveyor(tree, file).survey(symbol)
+    """A module of one kernel that also counts what it does, and so do those that it launches. It has no header."""
+    survey = _surveyor(tree, file).survey(symbol, with_children=True)
     counting, table = add_counters(tree, survey, Reconverger(survey).additions)
     counting = Tree(tuple(add_masks(item) if isinstance(item, Function) else item for item in counting.items))
-    counting = limit_registers(keep_reachable(counting, [symbol]), {symbol: most_registers})
+    limits = {each.name: _ANY_BLOCK_REGISTERS for each in survey.functions if each.kind == "entry"}
+    counting = limit_registers(keep_reachable(counting, [symbol]), limits | {symbol: most_registers})
     return counting if has_match else before_volta(counting), table

@@ -8,7 +8,7 @@ from gpulab.passes.borrow_variables import SLOT_SUFFIX
 from gpulab.passes.flatten_scopes import old_name
 from gpulab.ptx.analysis.cfg import reached_from, reversed_edges
 from gpulab.ptx.analysis.effects import strands_others
-from gpulab.ptx.analysis.symbols import functions_by_name, recursive_functions
+from gpulab.ptx.analysis.symbols import functions_by_name, recursive_functions, references
 from gpulab.ptx.analysis.values import Storage
 from gpulab.ptx.operands import CallOperands
 from gpulab.ptx.tree import Function, Instruction, Statement, Tree, Variable, names_in
@@ -47,11 +47,13 @@ class Surveyor:
     def __init__(self, tree: Tree, prepare: Callable[[Function], Function]) -> None:
         self._prepare = prepare
         self._functions = functions_by_name(tree)
+        self._kernels = {name for name, function in self._functions.items() if function.kind == "entry"}
         self._variables = {v.name: _storage(v, None) for v in tree.variables if v.type}
         for slot in [name for name in self._variables if name.endswith(SLOT_SUFFIX)]:
             self._variables[slot] = self._variables[slot.removesuffix(SLOT_SUFFIX)]._replace(symbol=slot, borrowed=True)
 
-    def survey(self, kernel: str) -> Survey:
+    def survey(self, kernel: str, with_children: bool = False) -> Survey:
+        """`with_children` adds the kernels that it launches."""
         functions: dict[str, Function] = {}
         callees: dict[str, set[str]] = {}
         pending = [kernel]
@@ -61,6 +63,8 @@ class Surveyor:
                 calls = (CallOperands.read(i).target for i in instructions_of(functions[name]) if i.opcode == "call")
                 callees[name] = {target for target in calls if target in self._functions}
                 pending += sorted(callees[name])
+                if with_children:
+                    pending += sorted(references(functions[name]) & self._kernels)
         every = [instruction for function in functions.values() for instruction in instructions_of(function)]
         used = set(names_in(operand for instruction in every for operand in instruction.operands))
         variables = {

@@ -1,6 +1,5 @@
 """What a cell with `main()` does: build the program, bind its kernels, and run it."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,6 @@ from gpulab.toolchain.clang import INSTALL_CLANG
 _MOST_WARNINGS = 20
 _NOT_RUN = f"main() and the rest of the host code did not run, since there is no compiler for them. {INSTALL_CLANG}"
 _NOT_BOUND = "The kernels are not bound in Python, since they do not compile without the host code."
-_NESTED = "The kernels are not bound in Python, since one of them launches kernels."
 _BOUND = " The kernels are bound, so launch them from Python: kernel[grid, block](...)."
 
 
@@ -54,8 +52,7 @@ def run_cell(
             bind(kernels)
     except (CompileError, UnsupportedError) as error:  # The whole program may have what the kernels alone lack.
         has_kernels = False
-        is_nested = "-rdc=true" in project.options and re.search(r"device-side|<<<|\bcuda[A-Z]", str(error))
-        notes.append(Note(_NESTED) if is_nested else Note(f"{_NOT_BOUND}\n{error}", warning=True))
+        notes.append(Note(f"{_NOT_BOUND}\n{error}", warning=True))
     target = f" for {executable.arch}" if executable.arch else ""
     built = (
         "taken from the cache" if executable.was_cached else f"built by {compiler.name if compiler else 'nvcc'}{target}"

@@ -1,4 +1,4 @@
-"""A launch's grid, block and cluster, checked against the limits that every GPU shares."""
+"""A launch's grid, block and cluster, as the user gave them and as the kernel demands."""
 
 import math
 import operator
@@ -9,11 +9,10 @@ import numpy as np
 
 from gpulab.compiler.entry import Entry
 from gpulab.errors import LaunchError
-from gpulab.launch_config import Shape, Triple
-from gpulab.multiprocessor import MOST_THREADS, REGISTERS, WARP, registers_for, registers_taken, warps_with
+from gpulab.launch_config import Shape, Triple, spell_product
+from gpulab.multiprocessor import REGISTERS, WARP, registers_for, registers_taken, warps_with
 
 Dimensions: TypeAlias = int | Sequence[int]
-_LIMITS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64), "cluster": (2**31 - 1,) * 3}
 
 
 def whole(value: Any, what: str) -> int:
@@ -33,36 +32,15 @@ def dimensions(value: Any, what: str) -> Triple:
     return x, y, z
 
 
-def _within_limits(value: Any, what: str) -> Triple:
-    triple = dimensions(value, what)
-    for axis, length, limit in zip("xyz", triple, _LIMITS[what], strict=True):
-        if length < 1:
-            is_empty_grid = what == "grid" and not length
-            fix = " Does n // block round down to nothing? kernel.forall(n) rounds up." if is_empty_grid else ""
-            raise LaunchError(f"{what}.{axis} is {length}, and must be at least 1.{fix}")
-        if length > limit:
-            fix = "Put the long dimension in x." if axis != "x" else "Let each thread do more work."
-            if (what, axis) == ("block", "x"):
-                fix = "Use more blocks: the order is kernel[grid, block]."
-            raise LaunchError(f"{what}.{axis} is {length}, and the limit is {limit}. {fix}")
-    return triple
-
-
-def _product(triple: tuple[int, ...]) -> str:
-    factors = [str(length) for length in triple if length > 1]
-    return f"{' x '.join(factors)} = {math.prod(triple)}" if len(factors) > 1 else str(math.prod(triple))
-
-
 def make_shape(grid: Any, block: Any, shared: Any, cluster: Any, cooperative: Any) -> Shape:
     shape = Shape(
-        _within_limits(grid, "grid"),
-        _within_limits(block, "block"),
+        dimensions(grid, "grid"),
+        dimensions(block, "block"),
         whole(shared, "shared (a number of bytes)"),
-        None if cluster is None else _within_limits(cluster, "cluster"),
+        None if cluster is None else dimensions(cluster, "cluster"),
         bool(cooperative),
     )
-    if math.prod(shape.block) > MOST_THREADS:
-        raise LaunchError(f"A block of {_product(shape.block)} threads is over the limit of 1024. Use a smaller block.")
+    shape.check_limits()
     if shape.shared < 0:
         raise LaunchError(f"shared is {shape.shared}. It is a number of bytes, 0 or more.")
     return shape
@@ -76,7 +54,7 @@ def check_shape(shape: Shape, entry: Entry) -> None:
     if entry.max_threads and threads > entry.max_threads:
         raise LaunchError(
             f"{name} allows {entry.max_threads} threads a block (__launch_bounds__ or .maxntid), "
-            f"not {_product(shape.block)}. Use a smaller block."
+            f"not {spell_product(shape.block)}. Use a smaller block."
         )
     if entry.registers:
         each, most = registers_taken(entry.registers), warps_with(entry.registers) * WARP
@@ -84,7 +62,7 @@ def check_shape(shape: Shape, entry: Entry) -> None:
             allowed = registers_for(-(-threads // WARP))
             raise LaunchError(
                 f"{name} uses {entry.registers} registers a thread, and a block has {REGISTERS}: that allows "
-                f"{most} threads, not {_product(shape.block)} ({threads} x {each} = {threads * each} registers). "
+                f"{most} threads, not {spell_product(shape.block)} ({threads} x {each} = {threads * each} registers). "
                 f"Use a smaller block, or build with -maxrregcount={allowed}."
             )
     if entry.synchronizes_grid and not shape.cooperative:

@@ -2,8 +2,9 @@
 
 import enum
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from gpulab.launch_config import Bounds, PackedArguments, Shape, Triple
 from gpulab.sim.heap import Allocation
@@ -16,6 +17,8 @@ __all__ = ["Bounds", "Listing"]  # Pickles of version 1 look for these two here.
 MULTIPROCESSORS = 132
 THREADS_PER_MULTIPROCESSOR = 2048
 SHARED_PER_BLOCK = 227 * 1024
+USUAL_SHARED = 48 * 1024
+"""What a block can have unless its kernel opts in to more."""
 
 WATCHED_THREADS = 65536
 WATCHED_ACCESSES = 10_000
@@ -53,13 +56,11 @@ class ChildLaunch(NamedTuple):
     shape: Shape
     parameters: Allocation
     line: int | None
+    is_tail: bool = False
 
 
-class DeviceRuntime(Protocol):
-    def launch(self, child: ChildLaunch, is_tail: bool) -> int:
-        """Queue the launch, and return CUDA's code for it. A tail launch follows the parent's other children."""
-
-    def error_text(self, status: int) -> Allocation: ...
+def _ignore(_: ChildLaunch) -> None:
+    """For a tool that looks at one kernel alone."""
 
 
 @dataclass
@@ -75,7 +76,8 @@ class Job:
     """After a fault: the address, if it lay in no allocation at all."""
     written: dict[int, list[int]] | None = None
     """If given, it gains each touched allocation's address, with the first byte written and the one after the last."""
-    device_runtime: DeviceRuntime | None = None
+    launch_child: Callable[[ChildLaunch], None] = _ignore
+    """Queues a launch that the kernel makes, or raises a `Refusal`."""
     blocks_done: int = 0
 
     def share_done(self) -> float:

@@ -119,6 +119,9 @@ class SymbolTable:
     def address(self, symbol: str) -> int:
         return self.symbols[symbol].generic
 
+    def function_at(self, address: int) -> str:
+        return next(name for name, symbol in self.symbols.items() if symbol.address == address)
+
     def reachable(self, name: str) -> set[str]:
         self._graph = self._graph or SymbolGraph(self.tree)
         return self._graph.reachable([name])

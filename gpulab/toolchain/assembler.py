@@ -1,6 +1,7 @@
 """PTX to a cubin, with ptxas: the whole-program build that nvcc makes.
 
-Where there is no ptxas, nvJitLink stands in. It only builds relocatable code, which can run slower.
+Where there is no ptxas, nvJitLink stands in. It only builds relocatable code, which can run slower. It also builds any
+module whose kernels launch kernels, since that must be linked with CUDA's device runtime.
 """
 
 from __future__ import annotations
@@ -18,10 +19,11 @@ from typing import NamedTuple
 
 from gpulab.errors import BackendError
 from gpulab.toolchain import cache
-from gpulab.toolchain.locate import INSTALL, find_ptxas
+from gpulab.toolchain.locate import INSTALL, find_device_runtime, find_ptxas
 from gpulab.toolchain.temporary import plain_folder
 
 SLOWER = "ptxas was not found, so nvJitLink built this as relocatable code, which can run slower. " + INSTALL
+_CALLS_CUDA = re.compile(r"\.extern\s+\.func\s*(?:\([^)]*\))?\s*__cudaCDP")
 
 
 class Assembled(NamedTuple):
@@ -105,7 +107,9 @@ class Assembler:
         name = cache.key("assemble", version(), self.arch, self.options, ptx)
         if parts := cache.fetch(name):
             return Assembled(parts[0], parts[1].decode())
-        if find_ptxas():
+        if _CALLS_CUDA.search(ptx):
+            result = _link(_ascii(ptx), self.arch, self.options, find_device_runtime())
+        elif find_ptxas():
             if ptx not in self._begun:
                 self._waiting = self._waiting or [_PtxasProcess(self.arch, self.options)]
                 self.begin(ptx)
@@ -166,7 +170,7 @@ class _PtxasProcess:
         self.folder.cleanup()
 
 
-def _link(ptx: bytes, arch: str, options: Sequence[str]) -> Assembled:
+def _link(ptx: bytes, arch: str, options: Sequence[str], library: str | None = None) -> Assembled:
     from cuda.bindings import nvjitlink
 
     words = [f"-arch={arch}", "-no-cache", *(f"-Xptxas={option}" for option in ("-v", *options))]
@@ -183,6 +187,8 @@ def _link(ptx: bytes, arch: str, options: Sequence[str]) -> Assembled:
 
     try:
         nvjitlink.add_data(handle, nvjitlink.InputType.PTX, ptx, len(ptx), "module.ptx")
+        if library:
+            nvjitlink.add_file(handle, nvjitlink.InputType.LIBRARY, library)
         nvjitlink.complete(handle)
         cubin = get("linked_cubin")
     except nvjitlink.nvJitLinkError:

@@ -23,6 +23,16 @@ _PTXAS = re.compile(
     r"^(?:ptxas )?(?:[^,\n]+, line (?P<line>\d+); )?(?P<severity>error|fatal|warning) *: (?P<message>.*)", re.MULTILINE
 )
 _HINTS = {
+    r"requires separate compilation mode|device-side kernel launch|\"cuda(Stream|Event|Get|Peek)\w+\" is undefined": (
+        'A kernel that launches kernels or calls CUDA needs -c "-rdc=true", or options="-rdc=true".'
+    ),
+    r"\"cudaDeviceSynchronize\"": (
+        "Since CUDA 12, a kernel cannot wait for the kernels that it launches. Put what must follow them in another "
+        "kernel, and launch that with <<<grid, block, 0, cudaStreamTailLaunch>>>."
+    ),
+    r"requires -fgpu-rdc|to __global__ function .* in __(?:global|device)__|kernel launch from __": (
+        f"A kernel that launches kernels needs NVIDIA's compilers, and this is clang. {locate.WHERE_NVIDIAS_RUN}"
+    ),
     r"host (functions|variables) are not allowed|(call|reference) to __host__ \w+ .*\b(from|in) __": (
         "Only device code is compiled. Mark it __device__, or remove it and launch the kernel from Python. "
         "For a lambda, give the option -default-device."

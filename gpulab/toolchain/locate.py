@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from gpulab.errors import UnsupportedError
+
 INSTALL = (
     'From the gpulab folder, run pip install ".[cuda12]" on a machine with a GPU, and pip install ".[cpu]" on one '
     'without. Beside PyTorch, or anything else on CUDA 13, run pip install ".[cuda13]" instead.'
@@ -67,6 +69,16 @@ def find_ptxas() -> Ptxas | None:
         if match and cuda_major() in (None, int(match[1])):
             return Ptxas(str(path), (int(match[1]), int(match[2]), int(match[3])))
     return None
+
+
+def find_device_runtime() -> str:
+    """The library that a kernel calls to launch kernels."""
+    name = "cudadevrt.lib" if sys.platform == "win32" else "libcudadevrt.a"
+    for root in (*_wheel_roots(), *system_roots()):
+        for folder in (root / "lib", root / "lib64", root / "lib" / "x64", *root.glob("targets/*/lib")):
+            if (folder / name).is_file():
+                return str(folder / name)
+    raise UnsupportedError(f"A kernel that launches kernels needs {name}, which is not installed. {INSTALL}")
 
 
 @functools.cache

@@ -19,14 +19,15 @@ _TAKES_VALUE = {
     **dict.fromkeys(("Xptxas", "ptxas-options"), "Xptxas"),
     **dict.fromkeys(("arch", "gpu-architecture", "gpu-name"), "arch"),
     **dict.fromkeys(("include", "pre-include"), "include"),
+    **dict.fromkeys(("rdc", "relocatable-device-code"), "rdc"),
     **{name: name for name in ("maxrregcount", "std", "fmad", "ftz", "prec-div", "prec-sqrt", "diag-suppress")},
 }
 _HOST_TAKES_VALUE = ("Xcompiler", "compiler-options", "Xlinker", "linker-options")
-_ALREADY_SO = ("expt-relaxed-constexpr", "extended-lambda", "expt-extended-lambda", "m64", "v", "verbose")
+_ALREADY_SO = ("expt-relaxed-constexpr", "extended-lambda", "expt-extended-lambda", "m64", "v", "verbose", "lcudadevrt")
 _REFUSED = {
     **dict.fromkeys(("gencode", "generate-code", "code"), "choose the architecture with -arch=sm_90"),
     **dict.fromkeys(
-        ("c", "compile-only", "rdc", "relocatable-device-code", "dc", "device-c", "dlto", "dlink-time-opt"),
+        ("c", "compile-only", "dc", "device-c", "dlto", "dlink-time-opt"),
         "modules are built as whole programs; call another module's functions with --link or link=",
     ),
     **dict.fromkeys(("o", "output-file"), "the result is the module itself"),
@@ -69,6 +70,7 @@ class Options:
     compiler: list[str] = field(default_factory=list)
     assembler: list[str] = field(default_factory=list)
     arch: str | None = None
+    relocatable: bool = False
 
 
 def sort_options(words: Iterable[str], cuda: bool) -> Options:
@@ -89,6 +91,10 @@ def sort_options(words: Iterable[str], cuda: bool) -> Options:
             options.include_files.append(value)
         elif kind == "arch":
             options.arch = None if value == "native" else architectures.normalize(value)
+        elif kind == "rdc":
+            if value not in ("true", "false"):
+                raise CompileError(f"-rdc is true or false, not {value}. Write -rdc=true.")
+            options.relocatable = value == "true"
         elif kind == "O":
             options.assembler.append(f"-O{value}")
         elif kind == "maxrregcount":

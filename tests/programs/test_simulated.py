@@ -15,9 +15,9 @@ from gpulab.programs.project import make_project
 from gpulab.programs.simulated.building import build_simulated
 from gpulab.programs.simulated.compilers import ClangCompiler, find_compiler
 from gpulab.programs.simulated.running import run_simulated
-from gpulab.programs.simulated.status import Status
 from gpulab.programs.starting import Invocation
 from gpulab.sim import heap
+from gpulab.sim.status import Status
 from gpulab.toolchain.clang import find_clang
 
 pytestmark = [

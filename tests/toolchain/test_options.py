@@ -33,7 +33,8 @@ def test_merging_replaces_a_macro_and_keeps_the_rest():
     ("options", "reason"),
     [
         (["-D"], "needs a value"),
-        (["-rdc=true"], "--link"),
+        (["-dc"], "--link"),
+        (["-rdc=yes"], "-rdc=true"),
         (["-Xptxas", "-o,elsewhere"], "cannot be used"),
         (["-gencode=arch=compute_80,code=sm_80"], "-arch=sm_90"),
         (["-arch=hopper"], "not an architecture"),

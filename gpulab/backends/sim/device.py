@@ -21,7 +21,6 @@ from gpulab.errors import KernelFault, LaunchError, RaceWarning, UnsupportedErro
 from gpulab.launch_config import PackedArguments, Shape
 from gpulab.sim import heap
 from gpulab.sim.job import Finding, Job, Watch
-from gpulab.sim.run import run
 from gpulab.stopping import with_cleanup
 
 
@@ -80,7 +79,7 @@ class Simulator:
                 queue.buffers.clear()
 
     def dry_run(
-        self, function: Any, shape: Shape, call: PackedArguments, watch: Watch, runner: Runner = run
+        self, function: Any, shape: Shape, call: PackedArguments, watch: Watch, runner: Runner | None = None
     ) -> Outcome:
         """Run, and then put back all the memory that the kernel could reach, and undo its `malloc` and `free`."""
         job, snapshot = Job(function.name, shape, call, watch), Snapshot(self)

@@ -10,6 +10,7 @@ from typing import NoReturn, TypeAlias
 from gpulab.backends.output import show_printed
 from gpulab.backends.protocol import Argument, Image, Program
 from gpulab.backends.sim import memory
+from gpulab.backends.sim.family import Family
 from gpulab.errors import CompileError, UnsupportedError
 from gpulab.launch_config import PackedArguments, Shape
 from gpulab.sim import job
@@ -17,7 +18,7 @@ from gpulab.sim.engine.launch_state import DecodedKernel
 from gpulab.sim.heap import Allocation
 from gpulab.sim.image import DecodedModule
 from gpulab.sim.job import Job
-from gpulab.sim.run import resident_blocks, run
+from gpulab.sim.run import resident_blocks
 from gpulab.toolchain.cpp.mangling import demangle
 from gpulab.toolchain.cubin import read_cubin
 
@@ -81,10 +82,13 @@ class SimulatedFunction:
             each = resident_blocks(math.prod(shape.block), self.kernel.shared_bytes + shape.shared, registers)
             shape.check_resident(self.name, each, job.MULTIPROCESSORS, ", as on an H100")
 
-    def run(self, work: Job, runner: Runner = run) -> None:
-        """What was printed is shown, however the run ends."""
+    def run(self, work: Job, runner: Runner | None = None) -> None:
+        """What was printed is shown, however the run ends. A `runner` leaves out the launches that it makes."""
         try:
-            runner(self.kernel, work)
+            if runner:
+                runner(self.kernel, work)
+            else:
+                Family(self.image.core, work).run(self.kernel)
         finally:
             printed = "".join(work.printed).encode(errors="replace")
             show_printed(printed, len(printed), exact=False)  # The simulator stops formatting a flood.

@@ -47,12 +47,16 @@ def add_counters(
         defined[name] = replace(function, body=Scope(body))
     declared = {item.name: item for item in tree.items if isinstance(item, Function)} | defined
     items: tuple[Item, ...] = (
-        *(replace(function, body=None) for function in declared.values() if function.kind == "func"),
+        *(replace(function, body=None) for function in declared.values() if _needs_prototype(function, survey)),
         *tree.variables,
         Variable("global", TABLE, (".align", "8", ".u64"), (Number(str(table.copies * table.cells)),)),
         *defined.values(),
     )
     return Tree(items), table
+
+
+def _needs_prototype(function: Function, survey: Survey) -> bool:
+    return function.kind == "func" or function.name in survey.used
 
 
 def _is_added(instruction: Instruction) -> bool:

@@ -10,22 +10,20 @@ from numpy.typing import NDArray
 
 from gpulab.compiler.entry import Entry, read_entries
 from gpulab.fault_messages import source_name
-from gpulab.multiprocessor import round_up
 from gpulab.passes.link_modules import link_modules
 from gpulab.programs.simulated.memory import ProgramMemory
-from gpulab.programs.simulated.status import Refusal, Status
-from gpulab.ptx.analysis.values import Storage
 from gpulab.ptx.locations import file_number
 from gpulab.ptx.parser import parse
 from gpulab.ptx.tree import Function, Tree, Variable
 from gpulab.sim.engine.launch_state import DecodedKernel
 from gpulab.sim.heap import Allocation
 from gpulab.sim.image import DecodedModule
+from gpulab.sim.job import USUAL_SHARED
+from gpulab.sim.status import Refusal, Status
 from gpulab.text import Listing, blank_comments
 from gpulab.toolchain.cpp.mangling import demangle
 from gpulab.toolchain.diagnostics import CELL
 
-_USUAL_SHARED = 48 << 10
 _LONGEST_NAME = 60
 _MANAGED, _DECLARED = re.compile(r"\b__managed__\b[^;]*;"), re.compile(r"(\w+)\s*(?=[\[=,;])")
 
@@ -42,17 +40,9 @@ class RegisteredKernel:
     def kernel(self) -> DecodedKernel:
         return self.module.kernel(self.entry.symbol)
 
-    def unpack(self, buffer: bytes) -> list[bytes]:
-        """Its arguments, from a buffer in which each is aligned."""
-        values, end = [], 0
-        for size, parameter in zip(self.sizes, self.module.functions[self.entry.symbol].parameters, strict=True):
-            end = round_up(end, Storage.of(parameter).alignment) + size
-            values.append(buffer[end - size : end])
-        return values
-
     @property
     def most_dynamic_shared(self) -> int:
-        return _USUAL_SHARED - self.kernel.shared_bytes if self.raised_shared is None else self.raised_shared
+        return USUAL_SHARED - self.kernel.shared_bytes if self.raised_shared is None else self.raised_shared
 
 
 class UnitSymbol(NamedTuple):
@@ -124,7 +114,7 @@ class DeviceCode:
 
     def child(self, parent: RegisteredKernel, address: int) -> RegisteredKernel:
         """The kernel that another one launches by its address on the device."""
-        name = next(name for name, symbol in parent.module.symbols.items() if symbol.address == address)
+        name = parent.module.function_at(address)
         units = (unit for unit in range(len(self.units)) if name in {each.name for each in self._tree(unit).functions})
         return self._function(UnitSymbol(parent.unit if name in parent.module.functions else next(units), name))
 

@@ -5,9 +5,9 @@ import re
 from gpulab.errors import KernelFault
 from gpulab.programs.simulated.lines import HostLine
 from gpulab.programs.simulated.runtime import Runtime
-from gpulab.programs.simulated.status import Status
 from gpulab.sim.heap import HOST_RANGE
 from gpulab.sim.job import Job
+from gpulab.sim.status import Status
 
 _NOTICED = {
     "null": Status.cudaErrorIllegalAddress,

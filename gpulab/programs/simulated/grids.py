@@ -1,9 +1,8 @@
 """Runs a launch on the simulator, and then the launches that it has made."""
 
+import functools
 import time
 from typing import NamedTuple
-
-import numpy as np
 
 from gpulab.backends.sim import memory as simulator
 from gpulab.display.progress import showing_time
@@ -16,10 +15,10 @@ from gpulab.programs.simulated.mirrors import mirrored
 from gpulab.programs.simulated.profiling import profile
 from gpulab.programs.simulated.runtime import FailedCall, Runtime
 from gpulab.programs.simulated.shapes import require_launchable
-from gpulab.programs.simulated.status import Refusal, error_text
-from gpulab.sim.heap import Allocation
+from gpulab.sim.children import Grid, arguments_of, run_family
 from gpulab.sim.job import ChildLaunch, Job, Watch
 from gpulab.sim.run import run
+from gpulab.sim.status import Refusal
 from gpulab.text import quote_line
 from gpulab.toolchain.diagnostics import CELL
 
@@ -37,50 +36,33 @@ class QueuedGrid(NamedTuple):
     place: HostLine
 
 
-class _Children:
-    """The launches that one grid makes."""
-
-    def __init__(self, runtime: Runtime, parent: RegisteredKernel) -> None:
-        self._runtime, self._parent = runtime, parent
-        self.grids: list[QueuedGrid] = []
-        self.tails: list[QueuedGrid] = []
-        self._texts: dict[int, Allocation] = {}
-
-    def launch(self, child: ChildLaunch, is_tail: bool) -> int:
-        function, listing = self._runtime.code.child(self._parent, child.function), self._parent.module.listing
-        place = HostLine(listing.file, child.line or 0, quote_line(listing.text, child.line or 0))
-        try:
-            require_launchable(function, child.shape)
-        except Refusal as refusal:
-            self._runtime.failures.setdefault(("launch", place), FailedCall("launch", place, refusal, is_seen=True))
-            return refusal.status
-        values = function.unpack(child.parameters.data.tobytes())
-        (self.tails if is_tail else self.grids).append(QueuedGrid(function, child.shape, values, place))
-        return 0
-
-    def error_text(self, status: int) -> Allocation:
-        if status not in self._texts:
-            text = np.frombuffer(f"{error_text(status)}\0".encode(), np.uint8)
-            self._texts[status] = Allocation(text.size, "an error's text")
-            self._texts[status].data[:] = text
-        return self._texts[status]
-
-
 def run_grid(runtime: Runtime, grid: QueuedGrid) -> None:
     with simulator.lock, mirrored(runtime, grid.values) as values:
-        pending = [grid._replace(values=values)]
-        while pending and not runtime.fault_status:
-            children = _Children(runtime, (next_one := pending.pop()).function)
-            _run_alone(runtime, next_one, children)
-            pending += reversed(children.grids + children.tails)
+        run_family(functools.partial(_run_alone, runtime, grid._replace(values=values)))
 
 
-def _run_alone(runtime: Runtime, grid: QueuedGrid, children: _Children) -> None:
+def _accept(runtime: Runtime, parent: RegisteredKernel, children: list[tuple[bool, Grid]], child: ChildLaunch) -> None:
+    function, listing = runtime.code.child(parent, child.function), parent.module.listing
+    place = HostLine(listing.file, child.line or 0, quote_line(listing.text, child.line or 0))
+    try:
+        require_launchable(function, child.shape)
+    except Refusal as refusal:
+        runtime.failures.setdefault(("launch", place), FailedCall("launch", place, refusal, is_seen=True))
+        raise
+    values = arguments_of(child, function.module.functions[function.entry.symbol])
+    grid = QueuedGrid(function, child.shape, values, place)
+    children.append((child.is_tail, functools.partial(_run_alone, runtime, grid)))
+
+
+def _run_alone(runtime: Runtime, grid: QueuedGrid, children: list[tuple[bool, Grid]]) -> None:
+    if runtime.fault_status:
+        return
     function, shape, values, place = grid
     names = [f"argument {position + 1}" for position in range(len(values))]
     watch = Watch.EVERYTHING_AT_FIRST if function.launches < _WATCHED_LAUNCHES else Watch.SHARED_RACES
     arguments, title = PackedArguments(values, names, (), checked=True), function.name + place.at(", launched at ")
-    job = Job(function.name, shape, arguments, watch, written={}, device_runtime=children)
+    accept = functools.partial(_accept, runtime, function, children)
+    job = Job(function.name, shape, arguments, watch, written={}, launch_child=accept)
     if runtime.profiles is not None and not function.launches:
         runtime.profiles.append(profile(runtime.memory, function, job))
     function.launches += 1

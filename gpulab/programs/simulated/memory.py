@@ -16,8 +16,8 @@ from gpulab.errors import BackendError
 from gpulab.multiprocessor import round_up
 from gpulab.programs.simulated.channel import Channel
 from gpulab.programs.simulated.lines import HostLine
-from gpulab.programs.simulated.status import Refusal, Status, invalid
 from gpulab.sim import heap
+from gpulab.sim.status import Refusal, Status, invalid
 
 TOTAL_BYTES = 8 << 30
 _ASSIGNED = re.compile(

@@ -20,8 +20,8 @@ from gpulab.programs.simulated.channel import CallRequest, Channel
 from gpulab.programs.simulated.code import DeviceCode
 from gpulab.programs.simulated.lines import HostLine, LineTable
 from gpulab.programs.simulated.memory import MemoryType, ProgramMemory
-from gpulab.programs.simulated.status import Refusal, Status, invalid
 from gpulab.programs.simulated.timeline import Stream, Timeline
+from gpulab.sim.status import Refusal, Status, invalid
 from gpulab.tools.profile.result import Profile
 
 Word: TypeAlias = Annotated[int, "64 bits"]

@@ -6,19 +6,19 @@ import re
 from gpulab.errors import LaunchError
 from gpulab.launch_config import Shape
 from gpulab.programs.simulated.code import RegisteredKernel
-from gpulab.programs.simulated.status import Refusal, Status
-from gpulab.runtime.shape import check_shape, make_shape
+from gpulab.runtime.shape import check_shape
 from gpulab.sim.job import MULTIPROCESSORS
 from gpulab.sim.run import resident_blocks
+from gpulab.sim.status import Refusal, Status
 
 _PYTHONS_ADVICE = re.compile(r" (?:Does n //|Launch it with configure).*|: the order is kernel\[.*(?=\.)")
 
 
 def require_launchable(function: RegisteredKernel, shape: Shape) -> None:
-    grid, block, shared, _, cooperative = shape
+    _, block, shared, _, cooperative = shape
     status = Status.cudaErrorInvalidConfiguration
     try:
-        make_shape(grid, block, shared, None, cooperative)
+        shape.check_limits()
         status = Status.cudaErrorInvalidValue
         if function.entry.synchronizes_grid and not cooperative:
             raise LaunchError("It synchronises the whole grid. Launch it with cudaLaunchCooperativeKernel.")

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from gpulab.multiprocessor import round_up
 from gpulab.programs.simulated.channel import Channel
 from gpulab.programs.simulated.memory import MemoryBlock, MemoryType
-from gpulab.programs.simulated.status import Refusal, Status
+from gpulab.sim.status import Refusal, Status
 
 Work: TypeAlias = Callable[[], object]
 

@@ -6,6 +6,9 @@ from dataclasses import replace
 from gpulab.ptx.analysis.cfg import reached_from
 from gpulab.ptx.tree import Directive, Function, Instruction, Tree, Variable, names_in, walk
 
+DEVICE_RUNTIME_PREFIX = "__cudaCDP"
+"""Of the functions through which a kernel launches kernels, or calls CUDA in any other way."""
+
 
 def references(item: Function | Variable) -> set[str]:
     """Every name that the item uses, less its own parameters, labels and outermost declarations."""

@@ -38,3 +38,10 @@ template <class _List> __device__ char __probe;  // clang_kernels.py takes it ou
 template <class _List> __global__ void __probe();
 #endif
 }
+
+#if defined(__CUDACC_RTC__) && defined(__CUDACC_RDC__)
+// NVRTC declares this overload, and leaves its body to a header for the host.
+template <class T> static __inline__ __device__ cudaError_t cudaMalloc(T** block, size_t size) {
+    return cudaMalloc((void**)block, size);
+}
+#endif

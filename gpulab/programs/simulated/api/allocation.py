@@ -3,7 +3,7 @@
 from gpulab.multiprocessor import round_up
 from gpulab.programs.simulated.memory import TOTAL_BYTES, MemoryType
 from gpulab.programs.simulated.runtime import Runtime, Word, call
-from gpulab.programs.simulated.status import Refusal, Status, invalid
+from gpulab.sim.status import Refusal, Status, invalid
 
 _PITCH = 512
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from gpulab.programs.simulated.api.copies import DEFAULT, Rows, copy
 from gpulab.programs.simulated.runtime import Runtime, Word, call
-from gpulab.programs.simulated.status import Refusal
 from gpulab.programs.simulated.timeline import Stream, Work
+from gpulab.sim.status import Refusal
 
 _STATUSES = {"CUBLAS_STATUS_INVALID_VALUE": 7, "CUBLAS_STATUS_MAPPING_ERROR": 11}
 

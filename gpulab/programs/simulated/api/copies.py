@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from gpulab.programs.simulated.memory import MemoryBlock, MemoryType
 from gpulab.programs.simulated.runtime import Runtime, Word, call
-from gpulab.programs.simulated.status import Refusal, Status, invalid
 from gpulab.programs.simulated.timeline import Work
 from gpulab.sim.heap import UNWRITTEN
+from gpulab.sim.status import Refusal, Status, invalid
 
 _DIRECTIONS = "HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"
 _TO_DEVICE, _FROM_DEVICE, _WITHIN_DEVICE, DEFAULT = 1, 2, 3, 4

@@ -4,7 +4,7 @@ from gpulab.backends.sim.specification import SIMULATED
 from gpulab.programs.simulated.api.copies import DEFAULT, Rows, copy
 from gpulab.programs.simulated.memory import TOTAL_BYTES
 from gpulab.programs.simulated.runtime import Runtime, Word, call
-from gpulab.programs.simulated.status import Refusal, Status, invalid
+from gpulab.sim.status import Refusal, Status, invalid
 
 _VERSION = 13000
 _NUMBERS = {

@@ -1,7 +1,7 @@
 """Asking for errors, and for their texts."""
 
 from gpulab.programs.simulated.runtime import Runtime, call
-from gpulab.programs.simulated.status import error_text
+from gpulab.sim.status import error_text
 
 
 def _see(runtime: Runtime, status: int) -> None:

@@ -1,8 +1,8 @@
 """Graphs that are captured from streams. The order of the calls is one that the graph allows, so a list holds it."""
 
 from gpulab.programs.simulated.runtime import Runtime, Word, call
-from gpulab.programs.simulated.status import Refusal, Status
 from gpulab.programs.simulated.timeline import Graph
+from gpulab.sim.status import Refusal, Status
 
 
 @call()

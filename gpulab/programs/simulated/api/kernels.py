@@ -4,9 +4,9 @@ import struct
 
 from gpulab.programs.simulated.code import UnitSymbol
 from gpulab.programs.simulated.runtime import Runtime, Word, call
-from gpulab.programs.simulated.status import invalid
 from gpulab.sim.job import SHARED_PER_BLOCK
 from gpulab.sim.run import resident_blocks
+from gpulab.sim.status import invalid
 from gpulab.toolchain import fatbin
 
 _MOST_DYNAMIC_SHARED = 8

@@ -5,7 +5,7 @@ from gpulab.programs.simulated.api.kernels import __cudaInitModule
 from gpulab.programs.simulated.grids import QueuedGrid, run_grid
 from gpulab.programs.simulated.runtime import Runtime, Word, call
 from gpulab.programs.simulated.shapes import require_launchable
-from gpulab.programs.simulated.status import Refusal
+from gpulab.sim.status import Refusal
 
 
 @call()

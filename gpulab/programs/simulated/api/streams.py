@@ -3,8 +3,8 @@
 import time
 
 from gpulab.programs.simulated.runtime import Runtime, Word, call
-from gpulab.programs.simulated.status import Refusal, Status
 from gpulab.programs.simulated.timeline import Event, Stream
+from gpulab.sim.status import Refusal, Status
 
 _HIGHEST_PRIORITY = -5
 _NO_TIMING = 2

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpulab.errors import UnsupportedError
 from gpulab.fault_messages import bad_call, missing_argument, stack_overflow
+from gpulab.ptx.analysis.symbols import DEVICE_RUNTIME_PREFIX
 from gpulab.ptx.forms import Form
 from gpulab.ptx.tree import Brackets, Instruction, Name, Operand
 from gpulab.sim.decode.bindings import DecodeContext, Register, Vector
@@ -135,6 +136,9 @@ def _call_libdevice(site: Site, name: str, given: Sequence[Operand], results: Se
 
 def _call_system(site: Site, name: str, arguments: Sequence[Reader], results: Sequence[Writer]) -> None:
     if not (known := SYSTEM_CALLS.get(name) or DEVICE_RUNTIME.get(name)):
+        if name.startswith(DEVICE_RUNTIME_PREFIX):
+            call = name.replace(f"{DEVICE_RUNTIME_PREFIX}2", "cuda")
+            raise UnsupportedError(f"The simulator does not have {call} inside a kernel. Use a GPU.")
         raise UnsupportedError(
             f"The simulator cannot call {name}, which has no body here. Link the module that has it, or use a GPU."
         )

@@ -1,4 +1,4 @@
-"""CUDA's error codes, as far as the simulated runtime gives them or programs name them."""
+"""CUDA's error codes, as far as the simulator gives them or programs name them."""
 
 import enum
 
