@@ -76,6 +76,7 @@ class Bounds(NamedTuple):
     address: int
     size: int
     itemsize: int
+    """0 for memory that has no type."""
 
 
 class PackedArguments(NamedTuple):

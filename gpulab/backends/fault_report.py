@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gpulab import fault_messages
 from gpulab.errors import KernelFault
@@ -11,7 +11,7 @@ from gpulab.fault_messages import ArrayElement, FaultMessage
 from gpulab.launch_config import PackedArguments, Shape, unravel
 from gpulab.ptx import checked_abi as layout
 from gpulab.ptx.analysis.values import Origin, PassedPointer, Storage
-from gpulab.ptx.checked_abi import ANYWHERE, Extent, FaultSite, GuardedKernel, Word
+from gpulab.ptx.checked_abi import ANYWHERE, STACK, Extent, FaultSite, GuardedKernel, Word
 from gpulab.ptx.constants import signed
 from gpulab.text import Listing
 
@@ -20,7 +20,11 @@ Range = tuple[int, int]
 
 _BRIEF = 1 << 32
 """A launch with less work than this ends within some milliseconds, so its threads need not look at the page."""
-_FAR = 1 << 39
+_FAR, _TOP = 1 << 39, 1 << 57
+_RECURSION_BYTES, _SPARE_STACK = 3072, 1024
+"""Guards enlarge each frame, so a recursion gets three times the driver's default. `printf` needs the spare part."""
+USUAL_PLACE = 1 << 33, 1 << 33
+"""Where Linux's driver 580 keeps its own memory, and a heap of the default size."""
 _STACK_ADVICE = (
     "has used {} bytes of stack. Does the recursion end? Guards make each call's frame larger; "
     "cupy.cuda.runtime.deviceSetLimit(0, bytes) makes room."
@@ -39,6 +43,33 @@ def blank_page(alarm: int) -> bytes:
 def first_allowance(guarded: GuardedKernel, shape: Shape) -> int:
     """With none, a thread looks at the page as it starts. That would slow a small kernel down by a third."""
     return layout.ALLOWANCE if guarded.work < layout.ALLOWANCE and shape.threads * guarded.work < _BRIEF else 0
+
+
+class DeviceMemory(Protocol):
+    lowest_address: int
+    has_unlisted_memory: bool
+
+    def allocation_at(self, address: int) -> Range | None: ...
+
+    def stack_of(self, least: int) -> int:
+        """Give each thread at least this many bytes of stack, and say how many it has."""
+
+
+def find_range(memory: DeviceMemory, guarded: GuardedKernel, call: PackedArguments, origin: PassedPointer) -> Range:
+    """For a pointer that came without an array."""
+    if origin == STACK:
+        reserve = _SPARE_STACK + guarded.untested_stack
+        return 0, memory.stack_of(reserve + _RECURSION_BYTES) - reserve
+    anywhere = memory.lowest_address, _TOP - memory.lowest_address
+    if origin == ANYWHERE:
+        return anywhere
+    if not fault_messages.NEAR_NULL <= (address := call.pointer_at(*origin)) < _TOP:
+        return 0, 0
+    # The end of one allocation can be the start of the next, and a pointer may mean either.
+    found = [known for known in map(memory.allocation_at, (address - 1, address)) if known]
+    if found:
+        return found[0][0], sum(found[-1]) - found[0][0]
+    return anywhere if memory.has_unlisted_memory and address >= anywhere[0] else (0, 0)
 
 
 def pack(guarded: GuardedKernel, shape: Shape, call: PackedArguments, find: Callable[[PassedPointer], Range]) -> bytes:
@@ -170,4 +201,6 @@ class Failed:
             name = fault_messages.source_name(origin.name)
             return ArrayElement.of_variable(name, distance, place.size, origin.itemsize, touch.element)
         array = next((array for array in self.call.arrays if PassedPointer(array.position) == origin), None)
+        if array and not array.itemsize:
+            return ArrayElement.of_variable(array.name, distance, place.size, 1, touch.element)
         return array and ArrayElement.of_argument(array.name, distance, place.size, array.itemsize)

@@ -80,8 +80,9 @@ def _unguarded(reason: str) -> str:
 
 
 def assemble_guarded(
-    tool: Assembler, ptx: str, tree: Tree, entries: Sequence[Entry], file: str | None
+    tool: Assembler, ptx: str, tree: Tree, entries: Sequence[Entry], file: str | None, at_once: bool = False
 ) -> tuple[Assembled, Guards]:
+    """With `at_once`, nothing is left to the background."""
     pointers = {entry.symbol: _pointers(entry) for entry in entries}
 
     @functools.cache
@@ -91,7 +92,7 @@ def assemble_guarded(
 
     work = functools.partial(_assemble_both, ptx, tuple(pointers), copies)
     has_state = any(v.space != "shared" and not v.name.startswith(_LITERALS) for v in tree.variables)
-    if has_state or addressed_functions(tree):
+    if at_once or has_state or addressed_functions(tree):
         return work(tool)
     tool.begin(ptx)
     guards = copies(tuple(pointers))[1]

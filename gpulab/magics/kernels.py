@@ -61,6 +61,7 @@ _RUN.takes_rest = True
 for _parser in (_CUDA, _RUN):
     _parser.add_argument("--args", default="", help='the arguments for main(), such as "1024 --verbose"')
     _parser.add_argument("--stdin", default="", metavar="TEXT", help="the input for main(), with \\n between lines")
+    _parser.add_argument("--check", action="store_true", help="on a GPU, guard each kernel that main() launches")
     _parser.add_argument("--profile", action="store_true", help="show a profile of each kernel that main() launches")
     _parser.add_argument("--extended-lambda", "--expt-extended-lambda", action="store_true", help=argparse.SUPPRESS)
 _CUDA.replaced = {
@@ -186,6 +187,8 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
             raise CompileError("--args and --stdin are for a program, and this cell has no main().")
         if language == "cuda" and flags.profile:
             raise CompileError(f"--profile is for a program, and this cell has no main(). {_PROFILE}.")
+        if language == "cuda" and flags.check:
+            raise CompileError("--check is for a program, and this cell has no main(). Its kernels have guards anyway.")
         source = from_text(language, cell, _options(flags), flags.arch, links, None, first_line)
         return self._finish(flags, source, run)
 
@@ -217,7 +220,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         typed = flags.stdin.replace("\\n", "\n").removesuffix("\n") + "\n" if flags.stdin else ""
         run_cell(
             make_project(cell, first_line, _options(flags), flags.arch),
-            Invocation((*as_words(flags.args), *flags.rest), typed, flags.profile),
+            Invocation((*as_words(flags.args), *flags.rest), typed, flags.profile, flags.check),
             lambda source: self._bind(flags, source, this),
             display,
         )

@@ -20,10 +20,13 @@ Symbol = Function | Variable
 class _Unit:
     name: str
     tree: Tree
+    keeps_lines: bool = False
     defined: dict[str, Symbol] = field(init=False)
     declared: dict[str, Symbol] = field(init=False)
     renames: dict[str, str] = field(default_factory=dict)
     taken: set[str] = field(default_factory=set)
+    shared: set[str] = field(default_factory=set)
+    """Its weak definitions for which an earlier unit's serve."""
 
     def __post_init__(self) -> None:
         symbols = [item for item in self.tree.items if isinstance(item, Function | Variable)]
@@ -54,6 +57,20 @@ def link_modules(main: Tree, libraries: Sequence[tuple[str, Tree]], source_name:
     """
     linker = _Linker(_Unit("this module", main), [_Unit(*library) for library in libraries], source_name)
     linker.refuse_duplicates()
+    linker.resolve_all()
+    return Tree(tuple(linker.items()))
+
+
+def link_program(files: Sequence[Tree]) -> Tree:
+    """All that the files of one program define. They have no debug data, and keep the lines on their nodes."""
+    main, *others = (_Unit(f"file {number}", tree, keeps_lines=True) for number, tree in enumerate(files, 1))
+    linker = _Linker(main, others, str)
+    for unit in others:
+        for item in unit.defined.values():
+            if "weak" in item.linkage and item.name in linker.in_use:  # A template's instance, which each file has.
+                unit.shared.add(item.name)
+            else:
+                linker.take(unit, item)
     linker.resolve_all()
     return Tree(tuple(linker.items()))
 
@@ -129,7 +146,7 @@ class _Linker:
 
     def take(self, unit: _Unit, item: Symbol) -> str:
         """Mark a definition as needed, and return its name in the linked module."""
-        if unit is not self.main and item.name not in unit.taken:
+        if unit is not self.main and item.name not in unit.taken and item.name not in unit.shared:
             unit.taken.add(item.name)
             name = item.name
             while name in self.in_use:
@@ -194,6 +211,6 @@ def _copy(unit: _Unit, offset: int) -> Iterator[Item]:
             if item.name in unit.defined and not _is_definition(item):
                 continue
             item = replace(rename_symbols(item, unit.renames), line=0)
-            if isinstance(item, Function) and item.body is not None:
+            if isinstance(item, Function) and item.body is not None and not unit.keeps_lines:
                 item = replace(item, body=map_statements(item.body, move))
             yield item

@@ -1,13 +1,15 @@
 """The order of the passes. Each function here is one thing that the compiler or a tool asks of a tree.
 
     upgrade_module    the whole module, where it is written for the first GPUs
+    take_source_lines the whole module, where it is a running program's
     link_modules      the whole module, where it links others
     isolate_instance  keep_reachable, borrow_variables
     guard_kernels     flatten_scopes, direct_calls, locate_bytes, and the passes of guard/
     count_kernel      flatten_scopes, direct_calls, the passes of count/, add_masks, keep_reachable, limit_registers,
                       before_volta
+    counting_copy     count_kernel, as_copy
 
-`file` is the name of the user's text in `.loc` directives, or None if the user wrote the PTX.
+`file` is the name of the user's text in `.loc` directives, None if the user wrote the PTX, or `ON_NODES`.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from gpulab.errors import UnsupportedError
 from gpulab.passes.add_masks import add_masks
 from gpulab.passes.borrow_variables import borrow_variables
 from gpulab.passes.count.add_counters import add_counters
+from gpulab.passes.count.as_copy import as_copy
 from gpulab.passes.count.before_volta import before_volta
 from gpulab.passes.count.reconverge import Reconverger
 from gpulab.passes.count.table import CounterTable
@@ -49,6 +52,8 @@ from gpulab.ptx.locations import Locator, file_number
 from gpulab.ptx.operands import MALFORMED
 from gpulab.ptx.tree import Function, Item, Tree
 
+ON_NODES = ""
+"""A compiler wrote the PTX, and `take_source_lines` has been over it."""
 _ANY_BLOCK_REGISTERS = 64
 """With this many, a block of any size fits."""
 
@@ -89,7 +94,8 @@ def guard_kernels(
     """The guarded copies, to follow the module's own items; their descriptions; and why other kernels have none."""
     surveyor = _surveyor(tree, file, locate_bytes)
     can_sleep = (header.version or (0, 0)) >= (6, 3) and not re.fullmatch(r"sm_[1-6]\d", header.target or "")
-    check = functools.partial(check_operands, variables={v.name: v for v in tree.variables}, compiled=bool(file))
+    variables = {variable.name: variable for variable in tree.variables}
+    check = functools.partial(check_operands, variables=variables, compiled=file is not None)
     items: list[Item] = [recorder()]
     guarded, refusals = {}, {}
     for number, (symbol, pointers) in enumerate(kernels.items()):
@@ -141,3 +147,11 @@ def count_kernel(
     limits = {each.name: _ANY_BLOCK_REGISTERS for each in survey.functions if each.kind == "entry"}
     counting = limit_registers(keep_reachable(counting, [symbol]), limits | {symbol: most_registers})
     return counting if has_match else before_volta(counting), table
+
+
+def counting_copy(
+    tree: Tree, symbol: str, suffix: str, most_registers: int, has_match: bool
+) -> tuple[list[Item], CounterTable]:
+    """To follow the module's own items, which have their lines on their nodes."""
+    counting, table = count_kernel(tree, symbol, ON_NODES, most_registers, has_match)
+    return as_copy(counting, symbol, suffix), table

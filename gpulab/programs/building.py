@@ -1,5 +1,6 @@
 """Builds a program for a GPU, with nvcc."""
 
+import json
 import os
 import re
 import shutil
@@ -9,12 +10,21 @@ from pathlib import Path
 
 from gpulab.errors import UnsupportedError
 from gpulab.programs.build_log import failure
+from gpulab.programs.lines import read_rows
 from gpulab.programs.project import Project
-from gpulab.programs.workbench import Executable, Workbench, build_once, refuse_shell_characters
+from gpulab.programs.workbench import (
+    SHARED_NATIVE,
+    Executable,
+    Workbench,
+    build_once,
+    own_version,
+    refuse_shell_characters,
+)
 from gpulab.toolchain import architectures
 from gpulab.toolchain.nvcc import INSTALL_COMPILER, Nvcc, find_nvcc, how_to_install
 
-_WATCH = Path(__file__).with_name("watch.c")
+_WATCH, _HOOKS = SHARED_NATIVE / "watch.c", Path(__file__).with_name("instrumented") / "hooks.cpp"
+_HOOKED = re.compile(r"^[A-Z]+\((\w+)", re.MULTILINE)
 _LAUNCHES = ("cudaLaunchKernel", "cudaLaunchKernel_ptsz", "__cudaLaunchKernel", "__cudaLaunchKernel_ptsz")
 _LIBRARIES = {name: name for name in ("cublasLt", "cufft", "curand", "cusparse")}
 _LIBRARIES |= {"cublas_v2": "cublas", "cusolverDn": "cusolver"}
@@ -22,14 +32,28 @@ _LIBRARIES |= {"cublas_v2": "cublas", "cusolverDn": "cusolver"}
 _CHOOSES_ARCH = re.compile(r"--?(?:arch|gpu-architecture|gencode|generate-code)\b")
 
 
-def build_program(project: Project, device_arch: str) -> Executable:
+def build_program(project: Project, device_arch: str, has_hooks: bool = False) -> Executable:
+    """With hooks, through which gpulab takes over its launches, the executable has one more part: its line table."""
+    if has_hooks and sys.platform != "linux":
+        raise UnsupportedError(
+            'On a GPU, --check and --profile need Linux. Leave them out, or call gpulab.use("sim"), which has both.'
+        )
     if not (nvcc := find_nvcc()):
         raise UnsupportedError(f"A cell with main() needs nvcc, which is not installed. {how_to_install()}")
     is_chosen = any(map(_CHOOSES_ARCH.match, project.options))
     arch = None if is_chosen else architectures.normalize(project.arch or device_arch)
     words = [f"-arch={arch}", *_options(project, nvcc)] if arch else list(_options(project, nvcc))
-    tools = nvcc, words, _WATCH.read_bytes()
-    return build_once(project, tools, lambda: _compile(project, nvcc, words))._replace(arch=arch)
+    if has_hooks:
+        words += _hook_options(project)
+    built = build_once(project, (nvcc, words, own_version()), lambda: _compile(project, nvcc, words, has_hooks))
+    return built._replace(arch=arch)
+
+
+def _hook_options(project: Project) -> Iterator[str]:
+    yield from (str(_HOOKS), "-Xcompiler=-g1", "-ldl")
+    if not {"-G", "--device-debug"} & {*project.options}:
+        yield "-lineinfo"
+    yield from (f"-Xlinker=--wrap={name}" for name in _HOOKED.findall(_HOOKS.read_text("utf-8")))
 
 
 def _options(project: Project, nvcc: Nvcc) -> Iterator[str]:
@@ -47,7 +71,7 @@ def _options(project: Project, nvcc: Nvcc) -> Iterator[str]:
         yield from (f"-Xlinker=--wrap={name}" for name in ("main", "exit", "cudaDeviceReset", *_LAUNCHES))
 
 
-def _compile(project: Project, nvcc: Nvcc, words: list[str]) -> list[bytes]:
+def _compile(project: Project, nvcc: Nvcc, words: list[str], has_hooks: bool) -> list[bytes]:
     with Workbench(project, words) as bench:
         refuse_shell_characters(bench.options)
         command = [nvcc.path, bench.source, "-include", bench.macros, *bench.options, "-o", bench.program]
@@ -57,4 +81,5 @@ def _compile(project: Project, nvcc: Nvcc, words: list[str]) -> list[bytes]:
                     f"nvcc needs a C++ compiler for the host code, and there is no g++. {INSTALL_COMPILER}"
                 )
             raise failure(bench.log, project)
-        return [Path(bench.program).read_bytes(), bench.log.encode()]
+        parts = [Path(bench.program).read_bytes(), bench.log.encode()]
+    return [*parts, json.dumps(read_rows(parts[0], project.texts)).encode()] if has_hooks else parts

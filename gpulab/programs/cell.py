@@ -19,6 +19,7 @@ from gpulab.toolchain.clang import INSTALL_CLANG
 _MOST_WARNINGS = 20
 _NOT_RUN = f"main() and the rest of the host code did not run, since there is no compiler for them. {INSTALL_CLANG}"
 _NOT_BOUND = "The kernels are not bound in Python, since they do not compile without the host code."
+_TIMINGS = "gpulab adds code to its kernels and waits for them, so the program's own timings mean little."
 _BOUND = " The kernels are bound, so launch them from Python: kernel[grid, block](...)."
 
 
@@ -27,11 +28,7 @@ def run_cell(
 ) -> None:
     """`bind` loads the device code and shows its summary."""
     backend: Any = selection.current()
-    if invocation.profiles and not backend.is_simulated:
-        raise UnsupportedError(
-            'A program is profiled only on the simulator: call gpulab.use("sim"). On a GPU, leave out --profile, and '
-            "profile a bound kernel with kernel[grid, block].profile(...)."
-        )
+    has_hooks = (invocation.checks or invocation.profiles) and not backend.is_simulated
     kernels = project.kernels()
     has_kernels = any("__global__" in blank_comments(text) for text in kernels.includes.texts)
     compiler = find_compiler() if backend.is_simulated else None
@@ -41,7 +38,7 @@ def run_cell(
         show(Report("main()", "not run", [Note(_NOT_RUN + _BOUND if has_kernels else _NOT_RUN, warning=True)]))
         return
     try:
-        executable = build_simulated(project, compiler) if compiler else build_program(project, backend.arch)
+        executable = build_simulated(project, compiler) if compiler else build_program(project, backend.arch, has_hooks)
     except UnsupportedError:  # With no nvcc, the kernels are still of use.
         if has_kernels:
             bind(kernels)
@@ -51,8 +48,9 @@ def run_cell(
         if has_kernels:
             bind(kernels)
     except (CompileError, UnsupportedError) as error:  # The whole program may have what the kernels alone lack.
-        has_kernels = False
         notes.append(Note(f"{_NOT_BOUND}\n{error}", warning=True))
+    if has_hooks:
+        notes.append(Note(_TIMINGS))
     target = f" for {executable.arch}" if executable.arch else ""
     built = (
         "taken from the cache" if executable.was_cached else f"built by {compiler.name if compiler else 'nvcc'}{target}"
@@ -62,7 +60,11 @@ def run_cell(
         from gpulab.programs.simulated.running import run_simulated
 
         run_simulated(executable, project.texts, invocation, show)
+    elif has_hooks:
+        from gpulab.programs.running import run_instrumented
+
+        run_instrumented(executable, project, backend, invocation, show)
     else:
         from gpulab.programs.running import run_program
 
-        run_program(executable, backend.ordinal, probe().device_count, has_kernels, invocation)
+        run_program(executable, backend.ordinal, probe().device_count, invocation)

@@ -15,6 +15,7 @@ class Invocation(NamedTuple):
     arguments: tuple[str, ...] = ()
     input: str = ""
     profiles: bool = False
+    checks: bool = False
 
 
 NOTHING = Invocation()

@@ -1,5 +1,6 @@
 """What every build of a program needs: a folder with its source, the compilers' log, and the compile cache."""
 
+import functools
 import hashlib
 import os
 import re
@@ -18,6 +19,7 @@ from gpulab.toolchain.diagnostics import CELL, Diagnostic
 from gpulab.toolchain.options import take_defines
 from gpulab.toolchain.temporary import plain_folder
 
+SHARED_NATIVE = Path(__file__).with_name("native")
 _NOT_A_PROGRAM = re.compile(r"-(?:o|c|dc|E|M|ptx|cubin|fatbin|lib|shared|run|-output-file|-compile|-run)(?:=.*)?$")
 _UNSEEN_FILES = re.compile(
     r"(?:^|[=, ])(?:-L|--library-path|-optf|--options-file)|(?:^| )-I ?\S*,"
@@ -52,6 +54,13 @@ def build_once(project: Project, tools: object, build: Callable[[], list[bytes]]
         cache.store(key, parts)
     warnings = tuple(found for found in read_log(log.decode(), project) if found.severity == "warning")
     return Executable(data, warnings, bool(cached), more)
+
+
+@functools.cache
+def own_version() -> str:
+    """What gpulab links into a program, its own end of that, and the way of building must be of one version."""
+    files = sorted(path for path in SHARED_NATIVE.parent.rglob("*") if path.suffix in (".py", ".h", ".c", ".cpp"))
+    return cache.key([path.read_bytes() for path in files])
 
 
 def refuse_shell_characters(words: Iterable[str]) -> None:

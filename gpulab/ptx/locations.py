@@ -1,7 +1,7 @@
 """Which line of the user's CUDA C++ a PTX statement came from, according to `.file` and `.loc` directives."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gpulab.ptx.tree import Directive, Item, integer
 
@@ -23,10 +23,25 @@ class Locator:
 
     def follow(self, tokens: Sequence[str]) -> int | None:
         own = tuple(integer(token) or 0 for token in tokens[:3])
-        if own[0] == self.file:
-            self.line = own[1] or self.line
+        if (line := self._users_line(own)) is not None:
+            self.line = line or self.line
         elif "inlined_at" in tokens:
             caller = tuple(integer(token) or 0 for token in tokens[tokens.index("inlined_at") + 1 :])
-            self.line = caller[1] if caller[0] == self.file else self._lines.get(caller, self.line)
+            line = self._users_line(caller)
+            self.line = self._lines.get(caller, self.line) if line is None else line
         self._lines[own] = self.line
         return self.line
+
+    def _users_line(self, place: tuple[int, ...]) -> int | None:
+        return place[1] if place[0] == self.file else None
+
+
+class JoinedLocator(Locator):
+    """For several files of the user's. `starts` says, by a file's number, how many lines come before it."""
+
+    def __init__(self, starts: Mapping[int, int]) -> None:
+        super().__init__(None)
+        self._starts = starts
+
+    def _users_line(self, place: tuple[int, ...]) -> int | None:
+        return place[1] and self._starts[place[0]] + place[1] if place[0] in self._starts else None

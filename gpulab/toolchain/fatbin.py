@@ -11,7 +11,7 @@ from gpulab.toolchain import architectures
 MAGIC = b"\x50\xed\x55\xba"
 _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD = 0x2000, 0x8000
-_ONE_CHIP = 0x100000
+_ONE_CHIP, _LINUX_64 = 0x100000, 0x11
 _MAX_UNPACKED = 1 << 30
 _DAMAGED = "This fatbin is truncated or damaged. Build it again with nvcc -fatbin."
 
@@ -43,6 +43,14 @@ def read_fatbin(data: bytes) -> list[Member]:
     if not members:
         raise CompileError("This fatbin holds neither a cubin nor PTX. Build it without -dlto.")
     return members
+
+
+def holding(cubin: bytes, arch: str) -> bytes:
+    """A fatbin of one member."""
+    payload = cubin + bytes(-len(cubin) % 8)
+    flags = _LINUX_64 | (_ONE_CHIP if arch.endswith("a") else 0)
+    member = struct.pack("<2HIQ8x2HI8xQ16x", _CUBIN, 0x101, 64, len(payload), 8, 1, architectures.number(arch), flags)
+    return MAGIC + struct.pack("<2HQ", 1, 16, len(member) + len(payload)) + member + payload
 
 
 def choose(members: list[Member], device: str) -> Member:

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from gpulab.backends import fault_report
-from gpulab.backends.fault_report import Range
 from gpulab.backends.gpu import watchdog
 from gpulab.backends.gpu.blocking import launch_aside
 from gpulab.backends.gpu.context import FAILURES
-from gpulab.backends.gpu.driver import call, cuda
 from gpulab.backends.gpu.function import DriverFunction
 from gpulab.backends.gpu.pages import Page
 from gpulab.backends.gpu.parameters import ParameterBlock
@@ -21,15 +19,11 @@ from gpulab.backends.proofs import Proofs
 from gpulab.errors import UnsupportedError
 from gpulab.fault_messages import NEAR_NULL
 from gpulab.launch_config import PackedArguments, Shape
-from gpulab.ptx.analysis.values import PassedPointer
-from gpulab.ptx.checked_abi import ANYWHERE, STACK
+from gpulab.ptx.checked_abi import ANYWHERE
 from gpulab.text import Listing
 
 _WORD = struct.Struct("<Q")
-_TOP = 1 << 57
 _LONGEST_TEXT = 2048
-_RECURSION_BYTES, _SPARE_STACK = 3072, 1024
-"""Guards enlarge each frame, so a recursion gets three times the driver's default. `printf` needs the spare part."""
 
 
 class CheckedLaunch:
@@ -50,6 +44,7 @@ class CheckedLaunch:
         self.seconds = copy.device.time_limit if guarded.stops else math.inf
         self.blocks = guarded.stops and launches_block()
         self.device = copy.device
+        self.find = functools.partial(fault_report.find_range, self.device, guarded, call)
         self.waiter = self.device.waiter
         self.shape = shape if guarded.waits else shape._replace(cooperative=False)
         self.offset = sum(map(len, call.parameters))
@@ -58,29 +53,8 @@ class CheckedLaunch:
             copy.check(self.shape)
 
     def pack(self) -> ParameterBlock:
-        return ParameterBlock.holding(
-            [*self.call.parameters, fault_report.pack(self.guarded, self.shape, self.call, self.find)]
-        )
-
-    def find(self, origin: PassedPointer) -> Range:
-        if origin == STACK:
-            return 0, self._make_stack()
-        anywhere = self.device.lowest_address, _TOP - self.device.lowest_address
-        if origin == ANYWHERE:
-            return anywhere
-        if not NEAR_NULL <= (address := self.call.pointer_at(*origin)) < _TOP:
-            return 0, 0
-        # The end of one allocation can be the start of the next, and a pointer may mean either.
-        found = [known for known in map(self.device.allocation_at, (address - 1, address)) if known]
-        if found:
-            return found[0][0], sum(found[-1]) - found[0][0]
-        return anywhere if self.device.has_unlisted_memory and address >= anywhere[0] else (0, 0)
-
-    def _make_stack(self) -> int:
-        limit, reserve = cuda.CUlimit.CU_LIMIT_STACK_SIZE, _SPARE_STACK + self.guarded.untested_stack
-        if call(cuda.cuCtxGetLimit, limit) < reserve + _RECURSION_BYTES:
-            call(cuda.cuCtxSetLimit, limit, reserve + _RECURSION_BYTES)
-        return int(call(cuda.cuCtxGetLimit, limit)) - reserve
+        added = fault_report.pack(self.guarded, self.shape, self.call, self.find)
+        return ParameterBlock.holding([*self.call.parameters, added])
 
     def run(self, values: bytearray, address: int, stream: int, held: object) -> None:
         """Launch and wait. The driver's own exceptions come out only if nothing was launched."""

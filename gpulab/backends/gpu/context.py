@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import cupy
 
+from gpulab.backends.fault_report import USUAL_PLACE
 from gpulab.backends.gpu import driver, heap, watchdog
 from gpulab.backends.gpu.driver import DriverError, call, cuda, explain
 from gpulab.backends.gpu.graphs import GraphHolds
@@ -105,7 +106,7 @@ class Context:
         status, start, size = cuda.cuMemGetAddressRange(address)
         if not status:
             return int(start), int(size)
-        start, size = heap.EVERYWHERE if self.uses_any_host_memory else self.heap or heap.USUAL_PLACE
+        start, size = heap.EVERYWHERE if self.uses_any_host_memory else self.heap or USUAL_PLACE
         return (start, size) if 0 <= address - start < size else (0, 0)
 
     def find_heap(self, is_certain: bool = False) -> None:
@@ -124,3 +125,9 @@ class Context:
         if not status and int(reserved[0]) <= int(start) and int(reserved[1]) > size:
             start, size = reserved
         return int(start), int(size)
+
+    def stack_of(self, least: int) -> int:
+        limit = cuda.CUlimit.CU_LIMIT_STACK_SIZE
+        if call(cuda.cuCtxGetLimit, limit) < least:
+            call(cuda.cuCtxSetLimit, limit, least)
+        return int(call(cuda.cuCtxGetLimit, limit))

@@ -24,8 +24,6 @@ _KERNEL = b"""
 \0"""
 _LIMIT = cuda.CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE
 EVERYWHERE = 0, (1 << 64) - 1
-USUAL_PLACE = 1 << 33, 1 << 33
-"""Where Linux's driver 580 keeps its own memory, and a heap of the default size."""
 
 
 def is_in_use() -> bool:

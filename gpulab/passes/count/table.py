@@ -4,6 +4,7 @@ It is made of 64-bit cells. A histogram has a cell for each number from 0 to 32,
 There are several copies, chosen by the SM, since all of a GPU adding to one cell would queue at one slice of the cache.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -62,6 +63,15 @@ class CounterTable:
     def reserve(self, cells: int) -> int:
         self.cells += cells
         return self.cells - cells
+
+    def with_lines(self, change: Callable[[int], int]) -> "CounterTable":
+        return CounterTable(
+            self.cells,
+            [run._replace(lines=list(map(change, run.lines))) for run in self.runs],
+            [branch._replace(line=change(branch.line)) for branch in self.branches],
+            [probe._replace(members=[(change(line), far) for line, far in probe.members]) for probe in self.probes],
+            {opcode: set(map(change, lines)) for opcode, lines in self.uncounted.items()},
+        )
 
     @property
     def copies(self) -> int:

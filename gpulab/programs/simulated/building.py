@@ -1,7 +1,6 @@
 """Builds a program for the simulator, linking it with gpulab's own CUDA runtime."""
 
 import difflib
-import functools
 import json
 import os
 import re
@@ -13,7 +12,7 @@ from gpulab.programs.build_log import failure, undefined_symbols
 from gpulab.programs.project import Project
 from gpulab.programs.simulated.compilers import NATIVE, Compiler, for_simulator
 from gpulab.programs.simulated.stubs import CUDAS, known_names, write_stubs
-from gpulab.programs.workbench import Executable, Workbench, build_once
+from gpulab.programs.workbench import Executable, Workbench, build_once, own_version
 from gpulab.toolchain import cache
 
 _UNDECLARED = re.compile(rf"""(?:identifier|unknown type name) ['"]({CUDAS.pattern})['"]""")
@@ -21,14 +20,7 @@ _UNDECLARED = re.compile(rf"""(?:identifier|unknown type name) ['"]({CUDAS.patte
 
 def build_simulated(project: Project, compiler: Compiler) -> Executable:
     """The executable has one more part: its line table."""
-    return build_once(project, (compiler.version, _runtime_key()), lambda: _build(project, compiler))
-
-
-@functools.cache
-def _runtime_key() -> str:
-    """The runtime's two ends, and the way of building, must be of one version."""
-    files = sorted(path for path in NATIVE.parent.rglob("*") if path.suffix in (".py", ".h", ".cpp"))
-    return cache.key([path.read_bytes() for path in files])
+    return build_once(project, (compiler.version, own_version()), lambda: _build(project, compiler))
 
 
 def _build(project: Project, compiler: Compiler) -> list[bytes]:
@@ -48,7 +40,7 @@ def _build(project: Project, compiler: Compiler) -> list[bytes]:
 
 def _runtime(bench: Workbench, compiler: Compiler, project: Project) -> list[str]:
     """The stubs are compiled apart from CUDA's header, which gives their names other types."""
-    key = cache.key("runtime", compiler.version, _runtime_key())
+    key = cache.key("runtime", compiler.version, own_version())
     stubs = bench.write(
         "stubs.cpp", f'#include "channel.cpp"\n#include "host_arrays.cpp"\n{write_stubs(known_names())}'
     )

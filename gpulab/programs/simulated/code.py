@@ -12,6 +12,7 @@ from gpulab.compiler.entry import Entry, read_entries
 from gpulab.fault_messages import source_name
 from gpulab.passes.link_modules import link_modules
 from gpulab.programs.simulated.memory import ProgramMemory
+from gpulab.programs.wording import short_name
 from gpulab.ptx.locations import file_number
 from gpulab.ptx.parser import parse
 from gpulab.ptx.tree import Function, Tree, Variable
@@ -24,14 +25,13 @@ from gpulab.text import Listing, blank_comments
 from gpulab.toolchain.cpp.mangling import demangle
 from gpulab.toolchain.diagnostics import CELL
 
-_LONGEST_NAME = 60
 _MANAGED, _DECLARED = re.compile(r"\b__managed__\b[^;]*;"), re.compile(r"(\w+)\s*(?=[\[=,;])")
 
 
 class RegisteredKernel:
     def __init__(self, unit: int, module: DecodedModule, entry: Entry) -> None:
         self.unit, self.module, self.entry = unit, module, entry
-        self.name = entry.plain_name if len(entry.plain_name) <= _LONGEST_NAME else entry.base.rpartition("::")[2]
+        self.name = short_name(entry)
         self.sizes = [parameter.size or 8 for parameter in module.functions[entry.symbol].parameters]
         self.launches = 0
         self.raised_shared: int | None = None

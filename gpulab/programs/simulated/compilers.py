@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from gpulab.programs.lines import Row, read_rows
 from gpulab.programs.project import Project
 from gpulab.programs.simulated.ir import ALLOCATORS, mark_lines, rows_of_marks, wrap_allocators
-from gpulab.programs.simulated.lines import Row, read_rows
-from gpulab.programs.workbench import refuse_shell_characters
+from gpulab.programs.workbench import SHARED_NATIVE, refuse_shell_characters
 from gpulab.toolchain import architectures
 from gpulab.toolchain.clang import HEADERS, Clang, find_clang, is_forced
 from gpulab.toolchain.clang_ir import WITH_TYPES, widen_copies
@@ -19,6 +19,7 @@ from gpulab.toolchain.nvcc import Nvcc, find_nvcc
 from gpulab.toolchain.options import for_kernels, sort_options
 
 NATIVE = Path(__file__).with_name("native")
+_INCLUDES = f"-I{NATIVE}", f"-I{SHARED_NATIVE}"
 _CHOOSES_ARCH = re.compile(r"--?(?:arch|gpu-architecture|gencode|generate-code|code|gpu-code|cudart)(=.*)?")
 _LEVEL = re.compile(r"-O\d")
 _MAY_HAVE_LAMBDA = re.compile(r"\]\s*__(?:host|device)__|#\s*define(?:.*\\\n)*.*__device__|EXTENDED_LAMBDA")
@@ -71,7 +72,7 @@ class NvccCompiler:
         return read_rows(executable, texts)
 
     def compile_runtime(self, source: str, output: str) -> list[str]:
-        return [self._path, "-c", source, "-o", output, f"-I{NATIVE}"]
+        return [self._path, "-c", source, "-o", output, *_INCLUDES]
 
     def link(self, objects: Sequence[str], output: str, options: Sequence[str]) -> list[str]:
         alone = "--no-device-link", "--cudart=none", "--cudadevrt=none"
@@ -121,7 +122,7 @@ class ClangCompiler:
         return rows_of_marks(texts)
 
     def compile_runtime(self, source: str, output: str) -> list[str]:
-        return self._clang.host_command(source, output, [f"-I{NATIVE}", "-g0", "-DMARKS_LINES"], None, self._target)
+        return self._clang.host_command(source, output, [*_INCLUDES, "-g0", "-DMARKS_LINES"], None, self._target)
 
     def link(self, objects: Sequence[str], output: str, options: Sequence[str]) -> list[str]:
         return self._clang.link_command(objects, output, self._target)

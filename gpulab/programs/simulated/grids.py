@@ -8,19 +8,19 @@ from gpulab.backends.sim import memory as simulator
 from gpulab.display.progress import showing_time
 from gpulab.errors import KernelFault, RaceWarning
 from gpulab.launch_config import PackedArguments, Shape
+from gpulab.programs.lines import HostLine
 from gpulab.programs.simulated.code import RegisteredKernel
-from gpulab.programs.simulated.faults import explain, reword
-from gpulab.programs.simulated.lines import HostLine
+from gpulab.programs.simulated.faults import explain
 from gpulab.programs.simulated.mirrors import mirrored
 from gpulab.programs.simulated.profiling import profile
 from gpulab.programs.simulated.runtime import FailedCall, Runtime
 from gpulab.programs.simulated.shapes import require_launchable
+from gpulab.programs.wording import add_launch, reword
 from gpulab.sim.children import Grid, arguments_of, run_family
 from gpulab.sim.job import ChildLaunch, Job, Watch
 from gpulab.sim.run import run
 from gpulab.sim.status import Refusal
 from gpulab.text import quote_line
-from gpulab.toolchain.diagnostics import CELL
 
 _WATCHED_LAUNCHES = 16
 """Of each kernel. Later ones are watched only for races in shared memory, which keeps a long loop quick."""
@@ -68,14 +68,13 @@ def _run_alone(runtime: Runtime, grid: QueuedGrid, children: list[tuple[bool, Gr
     function.launches += 1
     if shape.threads >= _MANY_THREADS:
         runtime.channel.catch_up()
-    start, file = time.perf_counter(), function.module.listing.file
-    prefix = "" if file == CELL else f"In {file}, "
+    start, prefix = time.perf_counter(), HostLine(function.module.listing.file).prefix
     try:
         with showing_time(f"{title}," if place.line else title, job.share_done, runtime.output.end_line):
             run(function.kernel, job)
     except KernelFault as fault:
-        status = explain(runtime, fault, job, place)
-        fault.args, fault.line = (f"{prefix}{fault}",), None if prefix else fault.line
+        status = explain(runtime, fault, job)
+        add_launch(fault, shape.threads, place, prefix)
         if not status:
             raise
         runtime.fault, runtime.fault_status = runtime.fault or fault.with_traceback(None), status

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Mapping
 
-from gpulab.programs.simulated.lines import Row
+from gpulab.programs.lines import Row
 
 ALLOCATORS = "malloc calloc realloc free _Znwm _Znam _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm".split()
 """Those that `native/host_arrays.cpp` wraps. On Windows a final `m` is a `y`."""

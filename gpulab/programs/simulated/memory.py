@@ -4,9 +4,7 @@ import contextlib
 import enum
 import mmap
 import os
-import re
 import tempfile
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,15 +12,13 @@ from numpy.typing import NDArray
 
 from gpulab.errors import BackendError
 from gpulab.multiprocessor import round_up
-from gpulab.programs.simulated.channel import Channel
-from gpulab.programs.simulated.lines import HostLine
+from gpulab.programs.channel import Channel
+from gpulab.programs.lines import HostLine
+from gpulab.programs.wording import AllocationNames
 from gpulab.sim import heap
 from gpulab.sim.status import Refusal, Status, invalid
 
 TOTAL_BYTES = 8 << 30
-_ASSIGNED = re.compile(
-    r"\b(cuda\w*(?:Malloc|Alloc)\w*)\s*\((?:[^&,()]*\([^()&]*\)|[^&,()]*\()?\s*&\s*\(?([\w.>\[\]-]+)"
-)
 
 
 class MemoryType(enum.IntEnum):
@@ -58,8 +54,7 @@ class ProgramMemory:
         self.live: dict[int, MemoryBlock] = {}
         """By address, without the variables."""
         self.used = 0
-        self._made: Counter[HostLine] = Counter()
-        """A line can hold several calls, which then take turns."""
+        self._names = AllocationNames()
         self.registered: dict[int, int] = {}
         """The sizes of what `cudaHostRegister` has pinned."""
 
@@ -77,11 +72,7 @@ class ProgramMemory:
         self._blocks[heap.window_of(block.address)] = block
 
     def allocate(self, size: int, kind: MemoryType, call: str, place: HostLine) -> MemoryBlock:
-        written = _ASSIGNED.findall(place.quoted) or [(call, "")]
-        call, variable = written[self._made[place] % len(written)]
-        name = f"{variable} ({call}{place.at()})" if variable else f"the array from {call}{place.at()}"
-        self._made[place] += 1
-        block = self._allocate(size, kind, name)
+        block = self._allocate(size, kind, self._names.next(call, place))
         self.live[block.address] = block
         self.used += size
         return block

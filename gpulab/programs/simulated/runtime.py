@@ -15,10 +15,10 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from gpulab.errors import GpuLabError, KernelFault, UnsupportedError
+from gpulab.programs.channel import CallRequest, Channel
+from gpulab.programs.lines import HostLine, LineTable
 from gpulab.programs.output import ProgramOutput
-from gpulab.programs.simulated.channel import CallRequest, Channel
 from gpulab.programs.simulated.code import DeviceCode
-from gpulab.programs.simulated.lines import HostLine, LineTable
 from gpulab.programs.simulated.memory import MemoryType, ProgramMemory
 from gpulab.programs.simulated.timeline import Stream, Timeline
 from gpulab.sim.status import Refusal, Status, invalid

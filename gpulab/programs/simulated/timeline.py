@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from gpulab.multiprocessor import round_up
-from gpulab.programs.simulated.channel import Channel
+from gpulab.programs.channel import Channel
 from gpulab.programs.simulated.memory import MemoryBlock, MemoryType
 from gpulab.sim.status import Refusal, Status
 

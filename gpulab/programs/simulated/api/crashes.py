@@ -1,12 +1,12 @@
 """What to say when the host code touches memory that it may not."""
 
 import re
-import signal
 
 from gpulab.errors import GpuLabError, RaceWarning
-from gpulab.programs.endings import crash
+from gpulab.programs.endings import describe_crash
 from gpulab.programs.simulated.memory import MemoryType
 from gpulab.programs.simulated.runtime import Runtime, Word, call
+from gpulab.programs.wording import used_device_pointer
 
 _HEADER = 16
 """`free` reads this far before the pointer."""
@@ -23,21 +23,14 @@ def crashed(runtime: Runtime, number: int, address: Word) -> None:
                 f"{during} crashed in the host's memory",
                 f"There is none at {address:#x}. Is the host's array shorter than the copy, or not allocated?",
             )
-        headline, advice = crash(signal.Signals(number).name)
-        if not address and "argv" in place.quoted:
-            advice = 'Does it need an argument? Give those as in --args "1024".'
-        raise GpuLabError(place.tell(headline, advice) if place.line else f"{headline}. {advice}")
+        raise GpuLabError(describe_crash(number, address, place))
     if -_HEADER <= address - block.address < 0 and re.search(r"\bfree\b|\bdelete\b", place.quoted):
         way = "cudaFreeHost" if block.kind is MemoryType.PINNED else "cudaFree"
         raise runtime.error("The host freed a pointer of CUDA's", f"{block.name} is freed with {way}.")
     if not block.allocation:
         raise runtime.error("The host used memory that was freed", block.was_freed())
     if block.kind is MemoryType.DEVICE:
-        raise runtime.error(
-            "The host used a device pointer",
-            f"{block.name} is on the device, where only kernels can read and write. Copy it with cudaMemcpy, or "
-            "allocate it with cudaMallocManaged.",
-        )
+        raise runtime.error(*used_device_pointer(block.name))
     if not 0 <= (distance := address - block.address) < block.mapped_size:
         raise runtime.error(f"The host went outside {block.name}", f"It used byte {distance:,} of {block.size:,}.")
     if write := runtime.timeline.touched(block, distance):

@@ -27,5 +27,5 @@ def cudaGetErrorString(runtime: Runtime, number: int) -> int:
     _see(runtime, number)
     text = error_text(number, is_name=runtime.request.name == "cudaGetErrorName")
     if text not in runtime.strings:
-        runtime.strings[text] = runtime.channel.keep(text)
+        runtime.strings[text] = runtime.channel.keep(f"{text}\0".encode())
     return runtime.strings[text]

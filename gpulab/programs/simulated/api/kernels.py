@@ -17,9 +17,8 @@ _ARCH = 90
 def __cudaRegisterFatBinary(runtime: Runtime, wrapper: Word) -> int:
     """The handle is the unit's number, from 1. nvcc embeds a fatbin, and clang the PTX itself."""
     (start,) = struct.unpack("<8xQ", runtime.channel.read(wrapper, 16).data)
-    magic, header, size = struct.unpack("<4s2xHQ", runtime.channel.read(start, 16).data)
-    if magic == fatbin.MAGIC:
-        members = fatbin.read_fatbin(runtime.channel.read(start, header + size).tobytes()) if size else []
+    if runtime.channel.read(start, 4).tobytes() == fatbin.MAGIC:
+        members = runtime.channel.read_fatbin(start)
         ptx = next((fatbin.unpack(member) for member in members if member.is_ptx), b"")
     else:
         ptx = runtime.channel.text(start)

@@ -44,7 +44,7 @@ public:
 
 Word channel() {
     static const char* given = getenv("GPULAB_CHANNEL");
-    if (!given) fputs("This program was built for gpulab's simulator, and runs only there.\n", stderr), _Exit(1);
+    if (!given) fputs("This program was built to run under gpulab, and runs only there.\n", stderr), _Exit(1);
     return strtoull(given, nullptr, 10);
 }
 
@@ -168,10 +168,10 @@ void obey(const Command& command, char* data, size_t size) {
     case KEEP: return reply((Word)memcpy(malloc(size), data, size));
     case MEASURE: return reply((Word)size_of_array(address));
     case MAP: return reply((Word)map(address, command.b, data));
+    case RUN: return reply(((Word (*)(Word, Word, Word, Word))address)(words[0], words[1], words[2], words[3]));
     case WRITE: memcpy(address, data, size); break;
     case UNMAP: unmap(address, command.b); break;
     case PROTECT: protect(address, command.b, command.c); break;
-    case RUN: ((void (*)(Word, Word, Word))address)(words[0], words[1], words[2]); break;
     case PRINT: fwrite(data, 1, size, stdout), fflush(stdout); break;
     default: fflush(stdout), _Exit(1);
     }

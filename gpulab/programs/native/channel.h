@@ -1,4 +1,4 @@
-// How a program's CUDA calls reach gpulab. programs/simulated/channel.py is the other end.
+// How a program's CUDA calls reach gpulab. programs/channel.py is the other end.
 #pragma once
 #include <initializer_list>
 #include <stddef.h>

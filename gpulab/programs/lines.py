@@ -1,7 +1,8 @@
-"""Which line of the user's a piece of host code came from, according to an executable's DWARF line table."""
+"""The lines of the user's files, and which of them host code came from, according to a DWARF line table."""
 
 import bisect
 import io
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
@@ -19,6 +20,11 @@ class HostLine(NamedTuple):
     file: str = CELL
     line: int = 0
     quoted: str = ""
+
+    @property
+    def prefix(self) -> str:
+        """For a message that gives only the number of a line."""
+        return "" if self.file == CELL else f"In {self.file}, "
 
     def at(self, lead: str = " at ") -> str:
         where = "" if self.file == CELL else f" of {self.file}"
@@ -51,7 +57,7 @@ def read_rows(executable: bytes, files: Iterable[str]) -> list[Row]:
 
 class LineTable:
     def __init__(self, rows: Sequence[Row], texts: Mapping[str, str]) -> None:
-        self._rows, self._texts = rows, texts
+        self._rows, self.texts = rows, texts
         self._starts = [row[0] for row in rows]
 
     def place(self, frames: Iterable[int]) -> HostLine:
@@ -61,4 +67,22 @@ class LineTable:
         if not known:
             return HostLine()
         _, file, line, _ = known[0]
-        return HostLine(file, line, quote_line(self._texts[file], line))
+        return HostLine(file, line, quote_line(self.texts[file], line))
+
+
+class JoinedTexts:
+    """The user's files, with their lines numbered as if they were one. A line of 0 is not known."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.texts = texts
+        lengths = (text.count("\n") + 1 for text in texts.values())
+        self.starts = dict(zip(texts, itertools.accumulate(lengths, initial=0), strict=False))
+        """How many lines come before each."""
+
+    def place(self, line: int) -> HostLine:
+        file = next((name for name in reversed(self.starts) if self.starts[name] < line), CELL)
+        return HostLine(file, line - self.starts[file])
+
+    def line_in(self, file: str, line: int) -> int:
+        """0 if it is another file's."""
+        return place.line if (place := self.place(line)).file == file else 0

@@ -12,6 +12,8 @@ typedef struct { const void* kernel; dim3 grid, block; size_t shared; int status
 int cudaDeviceSynchronize(void), cudaPeekAtLastError(void), __real_cudaDeviceReset(void);
 const char *cudaGetErrorName(int), *cudaGetErrorString(int);
 int cudaFuncGetName(const char**, const void*) __attribute__((weak));
+/* instrumented/hooks.cpp has this, if it is linked. It says whether gpulab has run the launch. */
+int gpulab_divert(const void*, dim3, dim3, void**, size_t, void*, int) __attribute__((weak));
 int __real_main(int, char**, char**);
 void __real_exit(int) __attribute__((noreturn));
 
@@ -19,19 +21,20 @@ static Launch refused;
 static int launched, reported;
 
 /* CUDA 13 launches through the names with two underscores, and CUDA 12 through the others. */
-#define WATCH(name) \
+#define WATCH(name, is_per_thread) \
     int __real_##name(const void*, dim3, dim3, void**, size_t, void*) __attribute__((weak)); \
     int __wrap_##name(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared, void* stream) { \
         int pending = refused.status && cudaPeekAtLastError(); \
-        int status = __real_##name(kernel, grid, block, arguments, shared, stream); \
+        int is_done = gpulab_divert && gpulab_divert(kernel, grid, block, arguments, shared, stream, is_per_thread); \
+        int status = is_done ? 0 : __real_##name(kernel, grid, block, arguments, shared, stream); \
         if (!pending) refused = (Launch){kernel, grid, block, shared, status}; \
         launched = 1; \
         return status; \
     }
-WATCH(cudaLaunchKernel)
-WATCH(cudaLaunchKernel_ptsz)
-WATCH(__cudaLaunchKernel)
-WATCH(__cudaLaunchKernel_ptsz)
+WATCH(cudaLaunchKernel, 0)
+WATCH(cudaLaunchKernel_ptsz, 1)
+WATCH(__cudaLaunchKernel, 0)
+WATCH(__cudaLaunchKernel_ptsz, 1)
 
 static void look(void) {
     if (!launched || reported) return;
