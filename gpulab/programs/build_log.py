@@ -6,7 +6,7 @@ import re
 from gpulab.errors import CompileError, UnsupportedError
 from gpulab.programs.project import Project
 from gpulab.toolchain import locate
-from gpulab.toolchain.diagnostics import Diagnostic, as_error, read_nvrtc_log
+from gpulab.toolchain.diagnostics import NO_WAIT_IN_KERNEL, Diagnostic, as_error, read_nvrtc_log
 
 _HOST_COMPILER = re.compile(r"^(\S[^:\n]*):(\d+):(?:\d+:)? (?:fatal )?(error|warning): ", re.MULTILINE)
 _UNDEFINED = re.compile(r"[uU]ndefined reference to [`'](.*?)'|undefined symbol: (.*)")
@@ -22,6 +22,7 @@ _HINTS = {
         "That header belongs to NVIDIA's cuda-samples, not to CUDA. Copy it into the notebook's folder."
     ),
     _MISSING: "Write the header with %%writefile, or add its folder with -I.",
+    r'function\("cudaDeviceSynchronize"\) from a __|"cudaDeviceSynchronize" is undefined in device': NO_WAIT_IN_KERNEL,
     "requires separate compilation mode": 'Add -c "-rdc=true".',
     r"device-side kernel|requires -fgpu-rdc|to __global__ function .* in __(?:global|device)__": (
         "A kernel that launches kernels needs nvcc and g++, and this program was built by clang."

@@ -13,6 +13,7 @@ from gpulab.programs.build_log import failure
 from gpulab.programs.lines import read_rows
 from gpulab.programs.project import Project
 from gpulab.programs.workbench import (
+    SAMPLES_HEADERS,
     SHARED_NATIVE,
     Executable,
     Workbench,
@@ -57,7 +58,7 @@ def _hook_options(project: Project) -> Iterator[str]:
 
 
 def _options(project: Project, nvcc: Nvcc) -> Iterator[str]:
-    yield from ("--extended-lambda", "-Wno-deprecated-gpu-targets", "-I.", *project.objects)
+    yield from ("--extended-lambda", "-Wno-deprecated-gpu-targets", "-I.", *SAMPLES_HEADERS, *project.objects)
     yield from (os.path.join(".", os.path.relpath(path)) for path in project.sources)
     if project.shares_device_code:
         yield "-rdc=true"

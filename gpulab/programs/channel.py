@@ -21,7 +21,7 @@ from gpulab.programs.output import ProgramOutput
 from gpulab.programs.starting import Invocation, start
 from gpulab.toolchain import fatbin
 
-_COMMAND, _REQUEST = struct.Struct("<4Q"), struct.Struct("<96sQ16Q24Q")
+_COMMAND, _REQUEST = struct.Struct("<4Q"), struct.Struct("<96sQ20Q24Q")
 _PIECE = 4 << 20
 """Of a long copy, which each end holds a second time while it is sent."""
 _OUTPUT_LAG = 0.002
@@ -78,7 +78,7 @@ class Channel:
             if not (message := self._connection.recv_bytes())[0]:
                 return message[1:]
             name, thread, *words = _REQUEST.unpack(message)
-            result = self.answer(CallRequest(name.rstrip(b"\0").decode(), thread, words[:16], words[16:]))
+            result = self.answer(CallRequest(name.rstrip(b"\0").decode(), thread, words[:20], words[20:]))
             self._connection.send_bytes(_COMMAND.pack(_Order.RETURN, result, 0, 0))
 
     def _ask(self, order: _Order, a: int = 0, b: int = 0, c: int = 0, data: bytes = b"") -> bytes:

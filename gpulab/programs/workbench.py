@@ -20,6 +20,8 @@ from gpulab.toolchain.options import take_defines
 from gpulab.toolchain.temporary import plain_folder
 
 SHARED_NATIVE = Path(__file__).with_name("native")
+SAMPLES_HEADERS = "-isystem", str(SHARED_NATIVE / "samples")
+"""Options under which these are found after any of the user's."""
 _NOT_A_PROGRAM = re.compile(r"-(?:o|c|dc|E|M|ptx|cubin|fatbin|lib|shared|run|-output-file|-compile|-run)(?:=.*)?$")
 _UNSEEN_FILES = re.compile(
     r"(?:^|[=, ])(?:-L|--library-path|-optf|--options-file)|(?:^| )-I ?\S*,"

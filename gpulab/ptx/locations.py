@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from gpulab.ptx.tree import Directive, Item, integer
+from gpulab.ptx.tree import Directive, Function, Item, integer, walk
 
 
 def file_number(items: Iterable[Item], name: str) -> int | None:
@@ -11,6 +11,13 @@ def file_number(items: Iterable[Item], name: str) -> int | None:
     files = (item.tokens for item in items if isinstance(item, Directive) and item.name == "file")
     own = (int(tokens[0]) for tokens in files if re.split(r"[/\\]", tokens[1].strip('"'))[-1] == name)
     return min(own, default=None)
+
+
+def first_file(items: Sequence[Item], function: Function, names: Iterable[str]) -> str | None:
+    """Of these files, the one from which a function has code first."""
+    numbered = {str(file_number(items, name)): name for name in names}
+    places = (each.tokens[0] for each, _ in walk(function.body) if isinstance(each, Directive) and each.name == "loc")
+    return next((numbered[number] for number in places if number in numbered), None)
 
 
 class Locator:

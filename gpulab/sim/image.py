@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 
 from gpulab.ptx.analysis.origins import Origins
 from gpulab.ptx.analysis.symbols import addressed_functions, recursive_functions
 from gpulab.ptx.analysis.values import Storage, ValueGraph
+from gpulab.ptx.locations import file_number
 from gpulab.ptx.tree import Tree
 from gpulab.sim.decode.decoder import decode
 from gpulab.sim.engine.launch_state import DecodedKernel
@@ -20,6 +22,12 @@ class DecodedModule(SymbolTable):
     def __init__(self, tree: Tree, listing: Listing) -> None:
         super().__init__(tree, listing)
         self._routines: dict[str, Routine] = {}
+
+    def seen_from(self, listing: Listing) -> DecodedModule:
+        """The same module and memory, with the lines of another of the user's files."""
+        other = copy.copy(self)
+        other.listing, other.users_file, other._routines = listing, file_number(self.tree.items, listing.file), {}
+        return other
 
     def routine(self, name: str) -> Routine:
         if name not in self._routines:

@@ -22,14 +22,15 @@ _NVRTC = re.compile(
 _PTXAS = re.compile(
     r"^(?:ptxas )?(?:[^,\n]+, line (?P<line>\d+); )?(?P<severity>error|fatal|warning) *: (?P<message>.*)", re.MULTILINE
 )
+NO_WAIT_IN_KERNEL = (
+    "Since CUDA 12, a kernel cannot wait for the kernels that it launches. Put what must follow them in another "
+    "kernel, and launch that with <<<grid, block, 0, cudaStreamTailLaunch>>>."
+)
 _HINTS = {
-    r"requires separate compilation mode|device-side kernel launch|\"cuda(Stream|Event|Get|Peek)\w+\" is undefined": (
+    r"separate compilation mode|device-side kernel launch|\"cuda(Stream|Event|Get|Peek|Grid|Trigger)\w+\" is undefined": (
         'A kernel that launches kernels or calls CUDA needs -c "-rdc=true", or options="-rdc=true".'
     ),
-    r"\"cudaDeviceSynchronize\"": (
-        "Since CUDA 12, a kernel cannot wait for the kernels that it launches. Put what must follow them in another "
-        "kernel, and launch that with <<<grid, block, 0, cudaStreamTailLaunch>>>."
-    ),
+    '"cudaDeviceSynchronize"': NO_WAIT_IN_KERNEL,
     r"requires -fgpu-rdc|to __global__ function .* in __(?:global|device)__|kernel launch from __": (
         f"A kernel that launches kernels needs NVIDIA's compilers, and this is clang. {locate.WHERE_NVIDIAS_RUN}"
     ),

@@ -13,7 +13,7 @@ __global__ void fill(float* x, int n) {
 }
 __global__ void before(float* x) { x[threadIdx.x] = x[threadIdx.x - 1u]; }  // unsigned index
 __global__ void shift(float* x) { x[threadIdx.x] = x[threadIdx.x + 1]; }  // race
-__global__ void add(float* x) { atomicAdd(x, 1); }  // never set
+__global__ void add(float* x) { atomicAdd(x, 1); }  // never set, partly set
 __global__ void insist(int n) { assert(n); }  // assert
 __global__ void stage(float* x) { extern __shared__ volatile float s[]; s[0] = *x; }  // no dynamic shared
 __global__ void wide(float* x) { *(float4*)x = *(float4*)(x + 6); }  // misaligned
@@ -73,6 +73,7 @@ int main(int, char** words) {
 
     IF("race") shift<<<1, 64>>>(shared), cudaDeviceSynchronize();
     IF("never set") add<<<1, 1>>>(d_x);
+    IF("partly set") cudaMemset(d_x, 0, 1), add<<<1, 1>>>(d_x);
     IF("copied unset") cudaMemcpy(host, d_x, 400, cudaMemcpyDeviceToHost), printf(" %g", host[7]);  // copied unset
     IF("early managed") fill<<<1, 128>>>(shared, 99), printf(" %g", shared[7]);  // early managed
     if (strstr(words[1], "pinned")) fill<<<1, 128, 0, stream>>>(d_x, 99), cudaMemcpyAsync(pinned, d_x, 200, cudaMemcpyDeviceToHost, stream);

@@ -37,6 +37,8 @@ def output_of(path):
 
 
 if __name__ == "__main__":
+    from tests.programs.record import output_of  # IPython replaces __main__, where a worker would look for it.
+
     home = Path(sys.argv[1]) if sys.argv[1:] else COURSE
     with concurrent.futures.ProcessPoolExecutor(min(os.cpu_count(), 16), multiprocessing.get_context("spawn")) as pool:
         for path, output in zip(PROGRAMS.values(), pool.map(output_of, PROGRAMS.values()), strict=True):

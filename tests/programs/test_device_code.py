@@ -83,4 +83,14 @@ def test_main_is_recognised(text, answer):
 
 def test_only_options_for_device_code_reach_nvrtc():
     words = "-O3 -DN=4 -I inc -lcublas -Xcompiler -DHOST -gencode arch=compute_80,code=sm_80 -arch sm_75 -std=c++11 --use_fast_math --maxrregcount=32 -rdc=true"
-    assert for_kernels(words.split()) == ("-D", "N=4", "-I", "inc", "--use_fast_math", "--maxrregcount", "32")
+    assert for_kernels(words.split()) == (
+        "-D",
+        "N=4",
+        "-I",
+        "inc",
+        "--use_fast_math",
+        "--maxrregcount",
+        "32",
+        "-rdc",
+        "true",
+    )

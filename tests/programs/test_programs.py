@@ -75,6 +75,7 @@ def test_a_build_is_not_reused_when_nvcc_could_see_something_else(monkeypatch):
         ('\n#include "absent.h"\nint main() {}', (), "absent.h.*\n.*%%writefile", 3),
         ("int f(int);\nint main() { return f(1); }", (), r"Nothing defines f\(int\)", None),
         ("__global__ void k(int n) { if (n) k<<<1, 1>>>(0); }\nint main() {}", (), "-rdc=true", 2),
+        ("__global__ void k() { cudaDeviceSynchronize(); }\nint main() {}", ("-rdc=true",), "cudaStreamTailLaunch", 2),
         ("int main() {}", ("absent.cu",), "%%writefile absent.cu", None),
         ("int main() {}", ("--no-such-option",), "no-such-option", None),
         ("int main() {}", ("-o", "mine"), "Leave it out", None),

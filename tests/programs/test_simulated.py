@@ -6,17 +6,20 @@ import os
 import signal
 import threading
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import gpulab
 from gpulab.programs.project import make_project
+from gpulab.programs.simulated import grids, repeats
 from gpulab.programs.simulated.building import build_simulated
 from gpulab.programs.simulated.compilers import ClangCompiler, find_compiler
 from gpulab.programs.simulated.running import run_simulated
 from gpulab.programs.starting import Invocation
 from gpulab.sim import heap
+from gpulab.sim.run import run as simulate
 from gpulab.sim.status import Status
 from gpulab.toolchain.clang import find_clang
 
@@ -108,6 +111,7 @@ def test_a_mistake_is_an_error_at_its_line_after_the_output(run, capsys, name, e
     [
         ("race", gpulab.RaceWarning, r"race on shared \(cudaMallocManaged", ""),
         ("never set", UserWarning, rf"nothing had written.*{D_X}", ""),
+        ("partly set", UserWarning, rf"nothing had written.*{D_X}", ""),
         ("copied unset", UserWarning, rf"400 of these 400 bytes of {D_X}", " 0"),
         ("early managed", gpulab.RaceWarning, "before synchronising.*fill, launched at line", " 7"),
         ("early pinned", gpulab.RaceWarning, r"pinned \(cudaMallocHost.*cudaMemcpyAsync at line", " 7"),
@@ -181,6 +185,41 @@ def test_a_profile_counts_each_kernels_first_launch_and_changes_no_result(capsys
             int n; cudaMemcpyFromSymbol(&n, calls, 4); printf("%d %g\\n", n, x[0]); cudaFree(x); }""")
     (profile,) = profiled(profiles=True)
     assert capsys.readouterr().out == "64 2\n" and "line 3 uses 4 of each 32 bytes" in profile.findings[0]
+
+
+def test_a_repeated_launch_is_simulated_again_only_when_its_data_has_changed(capsys, monkeypatch):
+    launches = []
+    monkeypatch.setattr(repeats, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(grids, "run", lambda kernel, job: launches.append(job.name) or simulate(kernel, job))
+    (report,) = prepare("""#include <cstdio>
+        __constant__ int scale = 1;
+        __global__ void total(int* x, int* sum) { atomicAdd(sum, scale * x[threadIdx.x]); }
+        __global__ void step(int* x) { x[threadIdx.x] += 1; }
+        __global__ void say() { printf("."); }
+        int main() { int *x, *sum, three = 3; cudaMallocManaged(&x, 16); cudaMallocManaged(&sum, 4);
+            for (int i = 0; i < 5; i++) step<<<1, 4>>>(x), say<<<1, 1>>>();
+            for (int i = 0; i < 12; i++) {
+                cudaDeviceSynchronize(), *sum = 0;
+                if (i == 4) x[3] = 6;
+                if (i == 8) cudaMemcpyToSymbol(scale, &three, 4);
+                total<<<1, 4>>>(x, sum), cudaDeviceSynchronize(), printf(" %d", *sum);
+            }
+            cudaDeviceReset(); }""")()
+    assert capsys.readouterr().out == f".....{' 20' * 4}{' 21' * 4}{' 63' * 4}\n"
+    assert Counter(launches) == {"step": 5, "say": 5, "total": 4} and "not simulated again" in repr(report)
+
+
+def test_a_kernel_in_a_header_has_its_lines_and_a_stored_function_pointer_is_profiled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("kernels.cuh").write_text("""__device__ int twice(int x) { return 2 * x; }
+        __device__ int (*chosen)(int);
+        __global__ void apply(int* x, int at) { x[at] = chosen(at); }""")
+    run = prepare("""#include "kernels.cuh"
+        __global__ void choose() { chosen = twice; }
+        int main(int count, char**) { int* x; cudaMalloc(&x, 8); choose<<<1, 1>>>(); apply<<<1, 1>>>(x, count); cudaFree(x); }""")
+    assert run(profiles=True)[1].lines[3]["global_store_requests"] == 1
+    with pytest.raises(gpulab.KernelFault, match=r"In kernels\.cuh, apply wrote past .* at line 3\n.*chosen\(at\)"):
+        run("more")
 
 
 def test_files_share_device_functions_and_variables_and_a_fault_names_its_file(tmp_path, monkeypatch, capsys):

@@ -80,7 +80,7 @@ class CopyRunner:
                 return None
             page, call, added, arguments = self._page(), self._gather(launch), b"", launch.arguments
             if guarded:
-                find = functools.partial(fault_report.find_range, self._memory, guarded, call)
+                find = functools.partial(self._find, guarded, call)
                 added = page.address.to_bytes(8, "little") + fault_report.pack(guarded, shape, call, find)[8:]
                 arguments = self._add_argument(launch, added)
             if driver.status("cuLaunchKernelEx", launch.configuration, copy, arguments, 0):
@@ -98,6 +98,17 @@ class CopyRunner:
             cells = page.read(table, 8 * counting.table.copies * counting.table.cells)
         own = counting.table.with_lines(functools.partial(self._sources.line_in, file))
         return read_counts(own, np.frombuffer(cells, np.uint64).reshape(own.copies, -1), call)
+
+    def _find(self, guarded: GuardedKernel, call: PackedArguments, origin: PassedPointer) -> fault_report.Range:
+        if origin.position >= 0 and self._memory.is_freed(call.pointer_at(*origin)):
+            return 0, 0
+        return fault_report.find_range(self._memory, guarded, call, origin)
+
+    def before_free(self) -> None:
+        """A page that was made later could take the place of what is freed, where a stale pointer would reach it."""
+        if self._driver.ask("Q", "cuCtxGetId", before=(0,)):
+            with self._beside_captures():
+                self._page()
 
     @contextlib.contextmanager
     def _beside_captures(self) -> Iterator[None]:

@@ -56,6 +56,9 @@ class GpuMemory:
         """The newest block that has held an address."""
         return next((block for block in reversed(self._blocks.values()) if not block.gap(address)), None)
 
+    def is_freed(self, address: int) -> bool:
+        return bool((block := self.last_at(address)) and block.freed and not self._listed(address))
+
     def array_for(self, pointer: int) -> DeviceBlock | None:
         if (block := self._blocks.get(pointer) or self.last_at(pointer)) or self._listed(pointer):
             return block if block and not block.freed else None

@@ -63,7 +63,9 @@ class Session:
                 self._kernels[first] = self._kernels[second]
             case "launch" if first in self._kernels:
                 return self._launch(*self._kernels[first], second, third, self._lines.place(request.frames))
-            case "free":
+            case "free" if first:
+                if self._runner and self._invocation.checks:
+                    self._runner.before_free()
                 self._memory.free(first, self._lines.place(request.frames))
             case "crashed":
                 raise self._crash(first, second, self._lines.place(request.frames))

@@ -5,7 +5,7 @@
 
 namespace gpulab {
 typedef unsigned long long Word;
-const int MOST_WORDS = 16, MOST_FRAMES = 24;
+const int MOST_WORDS = 20, MOST_FRAMES = 24;
 
 // The code that led to a call, innermost first, as distances from the start of the executable or as one line's mark.
 struct Frames { Word at[MOST_FRAMES]; };

@@ -72,9 +72,9 @@ def _link(bench: Workbench, compiler: Compiler, project: Project, objects: list[
 
 
 def _failure(log: str, project: Project, compiler: Compiler) -> Exception:
-    """gpulab's own headers declare only what the simulator has. Those of cuBLAS serve nvcc too."""
+    """gpulab's own headers declare only what the simulator has. Those of cuBLAS and cuRAND serve nvcc too."""
     error, found = failure(log, project), _UNDECLARED.search(log)
-    if not found or not (compiler.name == "clang" or found[1].startswith("cublas")):
+    if not found or not (compiler.name == "clang" or found[1].startswith(("cublas", "curand"))):
         return error
     if meant := difflib.get_close_matches(found[1], known_names(), 1, cutoff=0.93):
         error.args = (f"{error}\nDid you mean {meant[0]}?",)

@@ -13,7 +13,7 @@ from gpulab.fault_messages import source_name
 from gpulab.passes.link_modules import link_modules
 from gpulab.programs.simulated.memory import ProgramMemory
 from gpulab.programs.wording import short_name
-from gpulab.ptx.locations import file_number
+from gpulab.ptx.locations import file_number, first_file
 from gpulab.ptx.parser import parse
 from gpulab.ptx.tree import Function, Tree, Variable
 from gpulab.sim.engine.launch_state import DecodedKernel
@@ -104,6 +104,9 @@ class DeviceCode:
 
     def _find_function(self, symbol: UnitSymbol) -> RegisteredKernel:
         module = self._module(symbol.unit)
+        file = first_file(module.tree.items, module.functions[symbol.name], self._texts) or module.listing.file
+        if file != module.listing.file:
+            module = module.seen_from(Listing(self._texts[file], compiled=True, file=file))
         entries = read_entries(module.tree, None, None, {}, {}, generated=True, caveats=())
         return RegisteredKernel(symbol.unit, module, next(entry for entry in entries if entry.symbol == symbol.name))
 

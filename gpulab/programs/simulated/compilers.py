@@ -10,7 +10,7 @@ from typing import Protocol
 from gpulab.programs.lines import Row, read_rows
 from gpulab.programs.project import Project
 from gpulab.programs.simulated.ir import ALLOCATORS, mark_lines, rows_of_marks, wrap_allocators
-from gpulab.programs.workbench import SHARED_NATIVE, refuse_shell_characters
+from gpulab.programs.workbench import SAMPLES_HEADERS, SHARED_NATIVE, refuse_shell_characters
 from gpulab.toolchain import architectures
 from gpulab.toolchain.clang import HEADERS, Clang, find_clang, is_forced
 from gpulab.toolchain.clang_ir import WITH_TYPES, widen_copies
@@ -65,7 +65,7 @@ class NvccCompiler:
         words += ["-gencode=arch=compute_90,code=compute_90", *lines, "-Xcompiler=-g1"]
         if any(map(_MAY_HAVE_LAMBDA.search, project.texts.values())):  # This option adds half to a short build.
             words.append("--extended-lambda")
-        words += ["-isystem", str(HEADERS)]  # For a library whose real header is not installed.
+        words += [*SAMPLES_HEADERS, "-isystem", str(HEADERS)]  # For a library whose real header is not installed.
         yield [self._path, "-c", source, "-o", output, "-include", str(NATIVE / "older_api.h"), *words, *options]
 
     def line_table(self, executable: bytes, texts: Mapping[str, str]) -> list[Row]:
@@ -98,7 +98,7 @@ class ClangCompiler:
 
     def compile(self, source: str, output: str, options: Sequence[str], project: Project) -> Iterator[list[str]]:
         words, ptx = (
-            [*_for_clang(options), f"-I{NATIVE / 'for_clang'}"],
+            [*_for_clang(options), *SAMPLES_HEADERS, f"-I{NATIVE / 'for_clang'}"],
             f"{output}.ptx" if source.endswith(".cu") else None,
         )
         if ptx and project.shares_device_code:  # Both sides name a file's static symbols after its id.

@@ -71,7 +71,7 @@ def _run_alone(runtime: Runtime, grid: QueuedGrid, children: list[tuple[bool, Gr
     start, prefix = time.perf_counter(), HostLine(function.module.listing.file).prefix
     try:
         with showing_time(f"{title}," if place.line else title, job.share_done, runtime.output.end_line):
-            run(function.kernel, job)
+            runtime.repeats.run(function.module, function.entry.symbol, job, lambda: run(function.kernel, job))
     except KernelFault as fault:
         status = explain(runtime, fault, job)
         add_launch(fault, shape.threads, place, prefix)

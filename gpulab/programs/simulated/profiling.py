@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulab.backends.sim.device import Simulator
 from gpulab.errors import KernelFault, UnsupportedError
-from gpulab.passes.count.table import STRAY_CALL, TABLE
+from gpulab.passes.count.table import TABLE
 from gpulab.passes.pipeline import count_kernel
 from gpulab.programs.simulated.code import RegisteredKernel, allocation_of
 from gpulab.programs.simulated.memory import ProgramMemory
@@ -25,6 +25,8 @@ def profile(memory: ProgramMemory, function: RegisteredKernel, job: Job) -> Prof
     module, counts, notes = function.module, Counts(), []
     tree, table = count_kernel(module.tree, function.entry.symbol, module.listing.file, _MOST_REGISTERS, True)
     counting = DecodedModule(tree, module.listing)
+    # A pointer to a function, which an earlier launch may have stored, must mean the same in both.
+    counting.symbols.update((name, module.symbols[name]) for name in counting.functions)
     for variable in tree.variables:
         if variable.space in ("global", "const") and variable.name in module.symbols:
             allocation_of(counting, variable.name).keep_in(allocation_of(module, variable.name).padded)
@@ -33,8 +35,6 @@ def profile(memory: ProgramMemory, function: RegisteredKernel, job: Job) -> Prof
     try:
         run(counting.kernel(function.entry.symbol), Job(job.name, job.shape, job.arguments))
         copies = allocation_of(counting, TABLE).data.view(np.uint64).reshape(table.copies, -1)
-        if copies[:, STRAY_CALL].any():
-            raise UnsupportedError("It calls a function through a pointer that an earlier launch stored.")
         counts = read_counts(table, copies, job.arguments)
     except (KernelFault, UnsupportedError) as error:
         notes = [f"Nothing was counted. {error}"]

@@ -20,7 +20,8 @@ from gpulab.programs.lines import HostLine, LineTable
 from gpulab.programs.output import ProgramOutput
 from gpulab.programs.simulated.code import DeviceCode
 from gpulab.programs.simulated.memory import MemoryType, ProgramMemory
-from gpulab.programs.simulated.timeline import Stream, Timeline
+from gpulab.programs.simulated.repeats import Repeats
+from gpulab.programs.simulated.timeline import Graph, Stream, Timeline
 from gpulab.sim.status import Refusal, Status, invalid
 from gpulab.tools.profile.result import Profile
 
@@ -79,6 +80,7 @@ class Runtime:
         channel.answer = self.answer
         self.memory, self.timeline = ProgramMemory(self.channel, folder), Timeline(self.channel)
         self.code = DeviceCode(self.memory, texts)
+        self.repeats = Repeats()
         self.request = self.outer_request = CallRequest("", 0, (), ())
         self.last_errors: dict[int, int] = {}
         """By thread."""
@@ -133,6 +135,7 @@ class Runtime:
     def close(self) -> None:
         """This object is part of a cycle, and an error that is kept may refer to it."""
         self.memory.close()
+        self.repeats = Repeats()
 
     def describe_time(self) -> str:
         launch, seconds = max(self.seconds.items(), key=lambda pair: pair[1])
@@ -175,7 +178,7 @@ class Runtime:
     def held(self, handle: int, kind: type[_Handled], destroy: bool = False) -> _Handled:
         if not isinstance(value := self._handles.get(handle), kind):
             reason = f"That {kind.__name__.lower()} was never created, or has been destroyed."
-            raise Refusal(Status.cudaErrorInvalidResourceHandle, reason)
+            raise invalid(reason) if kind is Graph else Refusal(Status.cudaErrorInvalidResourceHandle, reason)
         if destroy:
             del self._handles[handle]
         return value

@@ -26,11 +26,21 @@ class PendingWrite:
     end: int
     writer: str
 
+    @property
+    def key(self) -> tuple[MemoryBlock, int, int]:
+        return self.block, self.start, self.end
+
+    @property
+    def pages(self) -> range:
+        """The bytes of the whole pages that it lies in."""
+        return range(self.start - self.start % mmap.PAGESIZE, round_up(self.end, mmap.PAGESIZE))
+
 
 @dataclass(eq=False)
 class Graph:
     steps: list[Work] = field(default_factory=list)
     is_spoilt: bool = False
+    is_relaxed: bool = False
 
 
 @dataclass(eq=False)
@@ -72,6 +82,11 @@ class Timeline:
         self.running = stream
         work()
 
+    def refuse_during_capture(self) -> None:
+        """For a call that is no work of a stream's, and that a graph could not make again."""
+        strict = [stream for stream in self.streams if stream.capture and not stream.capture.is_relaxed]
+        self._refuse_capture(strict, Status.cudaErrorStreamCaptureUnsupported)
+
     def wrote(self, block: MemoryBlock | None, start: int, end: int, writer: str) -> None:
         """The work that is running has written these bytes of a block."""
         if block and block.kind is not MemoryType.DEVICE and start < end:
@@ -87,15 +102,19 @@ class Timeline:
         if stream:
             self.submit(stream, tuple)
         self.release(stream.follows if stream else self._pending.values())
+        for each in [stream] if stream else self.streams:
+            each.follows = set()
 
     def release(self, writes: Iterable[PendingWrite]) -> None:
-        done = set(writes) & {*self._pending.values()}
-        self._pending = {key: write for key, write in self._pending.items() if write not in done}
-        blocks = {write.block for write in done}
-        for block in blocks:
-            self._channel.protect(block.address, block.mapped_size, is_open=True)
-        for write in self._pending.values():
-            if write.block in blocks:
+        done = [self._pending.pop(write.key) for write in list(writes) if self._pending.get(write.key) is write]
+        opened: dict[MemoryBlock, range] = {}
+        for write in done:
+            pages = opened.get(write.block, write.pages)
+            opened[write.block] = range(min(pages.start, write.pages.start), max(pages.stop, write.pages.stop))
+        for block, pages in opened.items():
+            self._channel.protect(block.address + pages.start, len(pages), is_open=True)
+        for write in self._pending.values() if opened else ():
+            if (around := opened.get(write.block)) and write.start < around.stop and around.start < write.end:
                 self._close(write)
 
     def forget(self, block: MemoryBlock) -> None:
@@ -111,8 +130,7 @@ class Timeline:
         return None
 
     def _close(self, write: PendingWrite) -> None:
-        start = write.start - write.start % mmap.PAGESIZE
-        self._channel.protect(write.block.address + start, round_up(write.end, mmap.PAGESIZE) - start, is_open=False)
+        self._channel.protect(write.block.address + write.pages.start, len(write.pages), is_open=False)
 
     @staticmethod
     def _refuse_capture(streams: Iterable[Stream], status: Status) -> None:

@@ -68,12 +68,12 @@ class Sanitizer(Observer):
             self.filled.add(region)
 
     def _check_unwritten(self, access: SeenAccess) -> None:
-        """Here a word of which any byte has been set passes too."""
+        """Here a word of which any byte has been set passes too, unless it is a float that is still not a number."""
         target, size, threads = access.target, access.size, access.threads
-        words = target.region.view(np.dtype(np.uint32))
+        words, spared = target.region.view(np.dtype(np.uint32)), 8 if access.site.place.spelling.endswith("f32") else 0
         for element in sorted(set(range(access.elements)) - access.site.unused):
             distances = (target.cells + target.shift + element) * size
-            fresh = [words[distances // 4 + word] == UNWRITTEN for word in range(max(size // 4, 1))]
+            fresh = [words[distances // 4 + word] >> spared == UNWRITTEN >> spared for word in range(max(size // 4, 1))]
             if (unwritten := np.logical_and.reduce(fresh)).any():
                 place, lane = access.group.frame.locate(access.site.place), int(unwritten.argmax())
                 self._uninitialized(place, int(threads[lane]), target, int(distances[lane]), size)

@@ -1,4 +1,4 @@
-// wrong calls: 3
+// wrong calls: 5
 // Waiting for a stream spoils its capture. The stream is of use again once the capture has ended.
 #include <stdio.h>
 
@@ -17,5 +17,10 @@ int main() {
     show("ending", cudaStreamEndCapture(stream, &graph));
     speak<<<1, 1, 0, stream>>>();
     show("waiting again", cudaStreamSynchronize(stream));
+    int *memory;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    show("allocating", cudaMalloc(&memory, 4));
+    show("ending that", cudaStreamEndCapture(stream, &graph));
+    show("no graph", cudaGraphLaunch(NULL, stream));
     cudaStreamDestroy(stream);
 }

@@ -10,7 +10,20 @@ from gpulab.programs.simulated.api import (
     graphs,
     kernels,
     launches,
+    rand,
     streams,
 )
 
-__all__ = ["allocation", "blas", "copies", "crashes", "device", "errors", "graphs", "kernels", "launches", "streams"]
+__all__ = [
+    "allocation",
+    "blas",
+    "copies",
+    "crashes",
+    "device",
+    "errors",
+    "graphs",
+    "kernels",
+    "launches",
+    "rand",
+    "streams",
+]

@@ -9,6 +9,8 @@ _PITCH = 512
 
 
 def _allocate(runtime: Runtime, out: int, size: int, kind: MemoryType) -> None:
+    if not runtime.request.name.endswith("Async"):
+        runtime.timeline.refuse_during_capture()
     runtime.give(out, "Q", 0)
     if size:
         runtime.give(out, "Q", runtime.memory.allocate(size, kind, runtime.request.name, runtime.place()).address)

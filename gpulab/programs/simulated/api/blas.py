@@ -1,7 +1,8 @@
-"""cuBLAS's `gemm`, `gemv`, `axpy` and `dot`, in single and double precision, computed by NumPy."""
+"""cuBLAS's products of matrices and its calls on vectors, for real numbers, computed by NumPy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,10 @@ from gpulab.programs.simulated.timeline import Stream, Work
 from gpulab.sim.status import Refusal
 
 _STATUSES = {"CUBLAS_STATUS_INVALID_VALUE": 7, "CUBLAS_STATUS_MAPPING_ERROR": 11}
+_TYPES = {0: "f4", 1: "f8", 2: "f2", 3: "i1", 10: "i4"}
+"""By `cudaDataType`."""
+_COMPUTED_IN = _TYPES | {64: "f2", 68: "f4", 70: "f8", 72: "i4", 74: "f4", 75: "f4", 77: "f4"}
+"""By `cublasComputeType_t`, or by the type that older programs give there."""
 
 
 def _refuse(runtime: Runtime, reason: str, status: str = "CUBLAS_STATUS_INVALID_VALUE") -> int:
@@ -24,6 +29,7 @@ def _refuse(runtime: Runtime, reason: str, status: str = "CUBLAS_STATUS_INVALID_
 class Handle:
     stream: int = 0
     scalars_on_device: bool = False
+    math_mode: int = 0
 
 
 class _BlasCall:
@@ -32,7 +38,7 @@ class _BlasCall:
     def __init__(self, runtime: Runtime, handle: int) -> None:
         self.runtime, self.handle = runtime, runtime.held(handle, Handle)
         self.name = runtime.request.name.removesuffix("_v2")
-        self.dtype = np.dtype("f8" if self.name.startswith("cublasD") else "f4")
+        self.dtype = np.dtype({"D": "f8", "H": "f2"}.get(self.name.replace("cublasI", "cublas")[6].upper(), "f4"))
         self.stream: Stream = runtime.stream(self.handle.stream)
 
     def matrix(self, label: str, address: int, rows: int, columns: int, leading: int, step: int = 1) -> NDArray[Any]:
@@ -55,6 +61,16 @@ class _BlasCall:
             return self.vector(label, address, 1, 1)
         return self.runtime.channel.read(address, self.dtype.itemsize).view(self.dtype)
 
+    def reduce(self, out: int, dtype: np.dtype[Any], compute: Callable[[], Any]) -> int:
+        """A result on the host is waited for."""
+        self.dtype = dtype
+        if self.handle.scalars_on_device:
+            result = self.scalar("result", out)
+            return self.submit(lambda: np.copyto(result, compute()))
+        self.runtime.synchronize(self.stream)
+        self.runtime.give(out, dtype.char, compute())
+        return 0
+
     def submit(self, work: Work) -> int:
         self.runtime.timeline.submit(self.stream, work)
         return 0
@@ -62,7 +78,7 @@ class _BlasCall:
     def update(self, out: NDArray[Any], product: Work, alpha: int, beta: int) -> int:
         """A `beta` of 0 leaves `out` unread."""
         scale, kept = self.scalar("alpha", alpha), self.scalar("beta", beta)
-        return self.submit(lambda: np.copyto(out, scale * product() + (kept * out if kept else 0)))
+        return self.submit(lambda: np.copyto(out, scale * product() + (kept * out if kept else 0), "unsafe"))
 
 
 @call()
@@ -86,24 +102,62 @@ def cublasSetPointerMode_v2(runtime: Runtime, handle: Word, mode: int) -> None:
     runtime.held(handle, Handle).scalars_on_device = bool(mode)
 
 
-@call("cublasGetMatrix")
+@call()
+def cublasSetMathMode(runtime: Runtime, handle: Word, mode: int) -> None:
+    """Every product is computed in full precision."""
+    runtime.held(handle, Handle).math_mode = mode
+
+
+@call()
+def cublasGetMathMode(runtime: Runtime, handle: Word, out: Word) -> None:
+    runtime.give(out, "i", runtime.held(handle, Handle).math_mode)
+
+
+@call("cublasGetMatrix", "cublasSetMatrixAsync", "cublasGetMatrixAsync")
 def cublasSetMatrix(
-    runtime: Runtime, rows: int, columns: int, size: int, source: Word, lda: int, target: Word, ldb: int
+    runtime: Runtime, rows: int, columns: int, size: int, source: Word, lda: int, target: Word, ldb: int, stream: Word
 ) -> int:
+    """Only the Async forms are given a stream."""
     into, out_of = Rows(target, rows * size, columns, ldb * size), Rows(source, rows * size, columns, lda * size)
     try:
-        copy(runtime, into, out_of, DEFAULT, None)
+        copy(runtime, into, out_of, DEFAULT, stream if runtime.request.name.endswith("Async") else None)
     except Refusal as refusal:
         return _refuse(runtime, refusal.reason, "CUBLAS_STATUS_MAPPING_ERROR")
     return 0
 
 
-@call("cublasGetVector")
-def cublasSetVector(runtime: Runtime, n: int, size: int, source: Word, incx: int, target: Word, incy: int) -> int:
-    return cublasSetMatrix(runtime, 1, n, size, source, incx, target, incy)
+@call("cublasGetVector", "cublasSetVectorAsync", "cublasGetVectorAsync")
+def cublasSetVector(
+    runtime: Runtime, n: int, size: int, source: Word, incx: int, target: Word, incy: int, stream: Word
+) -> int:
+    return cublasSetMatrix(runtime, 1, n, size, source, incx, target, incy, stream)
 
 
-@call("cublasDgemm_v2")
+class _Operand(NamedTuple):
+    address: int
+    leading: int
+    dtype: np.dtype[Any]
+    is_flipped: bool = False
+
+
+def _gemm(this: _BlasCall, sizes: tuple[int, int, int], alpha: int, beta: int, *operands: _Operand) -> int:
+    (m, n, k), computed_in, views = sizes, this.dtype, []
+    plain = (m, k), (k, n), (m, n)
+    shapes = [shape[::-1] if each.is_flipped else shape for shape, each in zip(plain, operands, strict=True)]
+    if min(sizes) < 0 or any(each.leading < shape[0] for shape, each in zip(shapes, operands, strict=True)):
+        least = f"{shapes[0][0]}, {shapes[1][0]} and {m}"
+        return _refuse(this.runtime, f"No size can be negative, and lda, ldb and ldc are at least {least}.")
+    for label, (rows, columns), each in zip("ABC", shapes, operands, strict=True):
+        this.dtype = each.dtype
+        view = this.matrix(label, each.address, rows, columns, each.leading)
+        views.append(view.T if each.is_flipped else view)
+    left, right, out = views
+    # NumPy is quick only with float32 and float64, and the second holds any sum of 32 bits exactly.
+    this.dtype, wide = computed_in, "f4" if computed_in.kind == "f" and computed_in.itemsize <= 4 else "f8"
+    return this.update(out, lambda: left.astype(wide, copy=False) @ right.astype(wide, copy=False), alpha, beta)
+
+
+@call("cublasDgemm_v2", "cublasHgemm")
 def cublasSgemm_v2(
     runtime: Runtime,
     handle: Word,
@@ -121,14 +175,40 @@ def cublasSgemm_v2(
     c: Word,
     ldc: int,
 ) -> int:
-    this, shape_a, shape_b = _BlasCall(runtime, handle), (k, m) if flips_a else (m, k), (n, k) if flips_b else (k, n)
-    if min(m, n, k) < 0 or lda < shape_a[0] or ldb < shape_b[0] or ldc < m:
-        return _refuse(
-            runtime, f"No size can be negative, and lda, ldb and ldc are at least {shape_a[0]}, {shape_b[0]} and {m}."
-        )
-    left, right = this.matrix("A", a, *shape_a, lda), this.matrix("B", b, *shape_b, ldb)
-    left, right = left.T if flips_a else left, right.T if flips_b else right
-    return this.update(this.matrix("C", c, m, n, ldc), lambda: left @ right, alpha, beta)
+    this = _BlasCall(runtime, handle)
+    left, right = _Operand(a, lda, this.dtype, bool(flips_a)), _Operand(b, ldb, this.dtype, bool(flips_b))
+    return _gemm(this, (m, n, k), alpha, beta, left, right, _Operand(c, ldc, this.dtype))
+
+
+@call()
+def cublasGemmEx(
+    runtime: Runtime,
+    handle: Word,
+    flips_a: int,
+    flips_b: int,
+    m: int,
+    n: int,
+    k: int,
+    alpha: Word,
+    a: Word,
+    type_a: int,
+    lda: int,
+    b: Word,
+    type_b: int,
+    ldb: int,
+    beta: Word,
+    c: Word,
+    type_c: int,
+    ldc: int,
+    computed_in: int,
+) -> int:
+    if not {type_a, type_b, type_c} <= _TYPES.keys() or computed_in not in _COMPUTED_IN:
+        raise runtime.unsupported("cublasGemmEx for bfloat16, fp8 or complex numbers")
+    this = _BlasCall(runtime, handle)
+    this.dtype = np.dtype(_COMPUTED_IN[computed_in])
+    left = _Operand(a, lda, np.dtype(_TYPES[type_a]), bool(flips_a))
+    right = _Operand(b, ldb, np.dtype(_TYPES[type_b]), bool(flips_b))
+    return _gemm(this, (m, n, k), alpha, beta, left, right, _Operand(c, ldc, np.dtype(_TYPES[type_c])))
 
 
 @call("cublasDgemv_v2")
@@ -166,9 +246,33 @@ def cublasSaxpy_v2(runtime: Runtime, handle: Word, n: int, alpha: Word, x: Word,
 def cublasSdot_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, y: Word, incy: int, out: Word) -> int:
     this, n = _BlasCall(runtime, handle), max(n, 0)
     left, right = this.vector("x", x, n, incx), this.vector("y", y, n, incy)
-    if this.handle.scalars_on_device:
-        result = this.scalar("result", out)
-        return this.submit(lambda: np.copyto(result, left @ right))
-    runtime.synchronize(this.stream)
-    runtime.give(out, this.dtype.char, left @ right)
-    return 0
+    return this.reduce(out, this.dtype, lambda: left @ right)
+
+
+@call("cublasDscal_v2")
+def cublasSscal_v2(runtime: Runtime, handle: Word, n: int, alpha: Word, x: Word, incx: int) -> int:
+    this = _BlasCall(runtime, handle)
+    scale, out = this.scalar("alpha", alpha), this.vector("x", x, max(n, 0), incx)
+    return this.submit(lambda: np.multiply(out, scale, out=out))
+
+
+@call("cublasDcopy_v2")
+def cublasScopy_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, y: Word, incy: int) -> int:
+    this, n = _BlasCall(runtime, handle), max(n, 0)
+    source, out = this.vector("x", x, n, incx), this.vector("y", y, n, incy)
+    return this.submit(lambda: np.copyto(out, source))
+
+
+@call("cublasDasum_v2", "cublasSnrm2_v2", "cublasDnrm2_v2")
+def cublasSasum_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, out: Word) -> int:
+    this = _BlasCall(runtime, handle)
+    values, order = this.vector("x", x, max(n, 0), incx), 1 if this.name.endswith("asum") else 2
+    return this.reduce(out, this.dtype, lambda: np.linalg.norm(values.astype("f8"), order))
+
+
+@call("cublasIdamax_v2")
+def cublasIsamax_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, out: Word) -> int:
+    """It counts from 1."""
+    this = _BlasCall(runtime, handle)
+    values = this.vector("x", x, max(n, 0), incx)
+    return this.reduce(out, np.dtype("i4"), lambda: int(np.abs(values).argmax()) + 1 if values.size else 0)

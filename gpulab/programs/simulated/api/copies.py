@@ -49,7 +49,7 @@ def _check_host_array(runtime: Runtime, rows: Rows, verb: str) -> None:
         )
 
 
-def _write(runtime: Runtime, rows: Rows, data: NDArray[np.uint8], writer: str) -> None:
+def write_rows(runtime: Runtime, rows: Rows, data: NDArray[np.uint8], writer: str) -> None:
     block, pieces = _check(runtime, rows, "writes"), rows.pieces()
     for (address, _), part in zip(pieces, np.split(data, len(pieces)), strict=True):
         runtime.memory.write(address, part)
@@ -105,7 +105,7 @@ def copy(runtime: Runtime, target: Rows, source: Rows, direction: int, stream: i
                 "They come back as zeros here, and may hold anything on a GPU."
             )
             runtime.warn_once((name, place), place.tell(f"{name} copied memory that was never set", message))
-        _write(runtime, target, data, "" if stream is None else f"{name}{place.at()}")
+        write_rows(runtime, target, data, "" if stream is None else f"{name}{place.at()}")
 
     _submit(runtime, stream, work, is_pageable=not into)
 
@@ -116,7 +116,8 @@ def _fill(runtime: Runtime, rows: Rows, value: int, stream: int | None) -> None:
     if not _check(runtime, rows, "sets") and rows.address not in runtime.code.mirrored:
         raise invalid("That is the host's memory. Set it with memset.")
     writer = "" if stream is None else f"{runtime.request.name}{runtime.place().at()}"
-    _submit(runtime, stream, lambda: _write(runtime, rows, np.full(rows.width * rows.height, value % 256, "B"), writer))
+    data = np.broadcast_to(np.uint8(value % 256), rows.width * rows.height)
+    _submit(runtime, stream, lambda: write_rows(runtime, rows, data, writer))
 
 
 @call()

@@ -4,15 +4,22 @@ from gpulab.programs.simulated.runtime import Runtime, Word, call
 from gpulab.programs.simulated.timeline import Graph
 from gpulab.sim.status import Refusal, Status
 
+_RELAXED = 2
+
 
 @call()
-def cudaStreamBeginCapture(runtime: Runtime, handle: Word) -> None:
+def cudaStreamBeginCapture(runtime: Runtime, handle: Word, mode: int) -> None:
     if (stream := runtime.stream(handle)) is runtime.timeline.default:
         reason = "The default stream cannot be captured. Make one with cudaStreamCreate."
         raise Refusal(Status.cudaErrorStreamCaptureUnsupported, reason)
     if stream.capture:
         raise Refusal(Status.cudaErrorIllegalState, "The stream is being captured already.")
-    stream.capture = Graph()
+    stream.capture = Graph(is_relaxed=mode == _RELAXED)
+
+
+@call()
+def cudaGraphCreate(runtime: Runtime, out: Word) -> None:
+    runtime.give_handle(out, Graph())
 
 
 @call()

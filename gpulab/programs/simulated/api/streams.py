@@ -102,7 +102,8 @@ def cudaEventRecord(runtime: Runtime, handle: Word, stream_handle: Word) -> None
     event, stream = runtime.held(handle, Event), runtime.stream(stream_handle)
 
     def work() -> None:
-        event.follows, event.seconds = frozenset(runtime.timeline.running.follows), time.perf_counter()
+        event.follows = frozenset(runtime.timeline.running.follows)
+        event.seconds = time.perf_counter() + runtime.repeats.saved_seconds
 
     event.capture = stream.capture
     if not stream.capture:  # There it only joins streams, and is no node of the graph.

@@ -87,6 +87,11 @@ def fence(form: Form, site: Site) -> None:
     site.step.act = act
 
 
+@handles("griddepcontrol(.launch_dependents|.wait)")
+def depend_on_grid(form: Form, site: Site) -> None:
+    """A launch starts only when the one before it has ended."""
+
+
 @handles("nanosleep.u32")
 def sleep(_: Form, site: Site) -> None:
     """PTX allows a sleep to last no time at all."""
