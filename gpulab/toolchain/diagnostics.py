@@ -27,7 +27,7 @@ NO_WAIT_IN_KERNEL = (
     "kernel, and launch that with <<<grid, block, 0, cudaStreamTailLaunch>>>."
 )
 _HINTS = {
-    r"separate compilation mode|device-side kernel launch|\"cuda(Stream|Event|Get|Peek|Grid|Trigger)\w+\" is undefined": (
+    r"separate compilation|device-side kernel launch|\"cuda(Stream|Event|Get|Peek|Grid|Trigger)\w+\" is undefined": (
         'A kernel that launches kernels or calls CUDA needs -c "-rdc=true", or options="-rdc=true".'
     ),
     '"cudaDeviceSynchronize"': NO_WAIT_IN_KERNEL,

@@ -68,6 +68,11 @@ class Replay:
         self.snapshot.restore()
         self._next = 0
 
+    def finish(self) -> None:
+        """Put memory back for the last time. If Stop cuts this short, leaving the block does it again."""
+        self.snapshot.restore()
+        self.snapshot = Snapshot(self.backend)
+
     def check(self, loaded: ReadyLaunch) -> None:
         """Save what the launch can write, and run it with guards."""
         (built, entry), device_module, function, shape, stream, arguments = loaded

@@ -88,6 +88,7 @@ int main(int, char** words) {
     IF("pinned, in a callback") cudaLaunchHostFunc(stream, [](void* p) { printf(" %g", ((float*)p)[7]); }, pinned);
 
     IF("handled") fill<<<0, 1>>>(d_x, 0), printf(" %s", cudaGetErrorName(cudaGetLastError()));
+    IF("swapped") cudaMemset(d_x, 0, 8), cudaMemcpy(pinned, d_x, 8, cudaMemcpyHostToDevice);
     IF("tested") if (cudaFree(host) != cudaSuccess) printf(" refused");
     IF("registered") cudaHostRegister(host, 400, 0), fill<<<1, 128>>>(host + 1, 98), cudaDeviceSynchronize(), printf(" %g", host[8]);
     IF("managed overrun by the host") shared[100] = 1, cudaFree(shared);

@@ -1,6 +1,6 @@
 """Whole programs in the styles of the usual CUDA courses print what is expected, and raise no false alarm.
 
-Each NAME.out was recorded by record.py, on an H100 with CUDA 13.0.
+Each NAME.out was recorded by record.py, on an H200 with CUDA 13.0.
 These comments in a program tell the test about it:
 
     // flags: --args "8"          for %cuda_run

@@ -132,7 +132,8 @@ def test_each_way_of_waiting_is_enough(run, capsys, way):
 @pytest.mark.parametrize(
     ("name", "words", "printed"),
     [
-        ("handled", "Warning: fill did not run", " cudaErrorInvalidConfiguration"),
+        ("handled", "Warning: fill did not run", " cudaErrorInvalidValue"),
+        ("swapped", "cudaMemcpy has the wrong direction", ""),
         ("tested", "Warning: cudaFree failed", " refused"),
         ("timed", "nothing of a GPU's speed", ""),
         ("leak", "That is 800 bytes in 2 allocations", ""),

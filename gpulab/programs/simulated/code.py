@@ -113,7 +113,7 @@ class DeviceCode:
     def function(self, address: int) -> RegisteredKernel:
         if (symbol := self.symbols.get(address)) and symbol.name in self._module(symbol.unit).functions:
             return self._function(symbol)
-        raise Refusal(Status.cudaErrorInvalidDeviceFunction, "That is not a __global__ function.")
+        raise Refusal(Status.cudaErrorInvalidResourceHandle, "That is not a __global__ function.")
 
     def child(self, parent: RegisteredKernel, address: int) -> RegisteredKernel:
         """The kernel that another one launches by its address on the device."""

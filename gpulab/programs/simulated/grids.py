@@ -45,7 +45,7 @@ def _accept(runtime: Runtime, parent: RegisteredKernel, children: list[tuple[boo
     function, listing = runtime.code.child(parent, child.function), parent.module.listing
     place = HostLine(listing.file, child.line or 0, quote_line(listing.text, child.line or 0))
     try:
-        require_launchable(function, child.shape)
+        require_launchable(function, child.shape, is_child=True)
     except Refusal as refusal:
         runtime.failures.setdefault(("launch", place), FailedCall("launch", place, refusal, is_seen=True))
         raise

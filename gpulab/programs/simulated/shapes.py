@@ -14,9 +14,10 @@ from gpulab.sim.status import Refusal, Status
 _PYTHONS_ADVICE = re.compile(r" (?:Does n //|Launch it with configure).*|: the order is kernel\[.*(?=\.)")
 
 
-def require_launchable(function: RegisteredKernel, shape: Shape) -> None:
+def require_launchable(function: RegisteredKernel, shape: Shape, is_child: bool = False) -> None:
+    """From the host, CUDA 13 no longer gives cudaErrorInvalidConfiguration."""
     _, block, shared, _, cooperative = shape
-    status = Status.cudaErrorInvalidConfiguration
+    status = Status.cudaErrorInvalidConfiguration if is_child else Status.cudaErrorInvalidValue
     try:
         shape.check_limits()
         status = Status.cudaErrorInvalidValue

@@ -7,6 +7,7 @@ from gpulab.programs.endings import describe_exit
 from gpulab.programs.simulated.runtime import Runtime
 
 _MOST_FAILURES = _MOST_LEAKS = 5
+_MOST_NOTES = 8
 _LONG_SECONDS = 5
 _REPEATED = "Launches that were repeated on the same data were not simulated again. Host timers leave them out."
 _LOST_OUTPUT = (
@@ -28,7 +29,11 @@ def conclude(runtime: Runtime, error: GpuLabError | None, status: int) -> tuple[
     elif not error and status:
         error = GpuLabError(describe_exit(status))
     notes = [Note(str(failure), warning=True) for failure in failures[:_MOST_FAILURES]]
-    remarks = [*runtime.notes, _slowest(runtime), _REPEATED if runtime.repeats.saved_seconds else ""]
+    remarks = [
+        *list(runtime.notes)[:_MOST_NOTES],
+        _slowest(runtime),
+        _REPEATED if runtime.repeats.saved_seconds else "",
+    ]
     if not error:
         remarks += [_LOST_OUTPUT if runtime.printed else "", _leaks(runtime)]
     return error, [*notes, *(Note(remark) for remark in remarks if remark)]

@@ -142,7 +142,7 @@ def _count(loaded: ReadyLaunch, counter: CountingKernel) -> Counts:
             queue.upload(counter.address, np.zeros(size, np.uint8))
             queue.launch(counter.function, shape, call, True)
             copies = read(queue, counter.address, size).view(np.uint64).reshape(table.copies, -1)
-        replay.rewind()  # If Stop cuts this short, leaving the block does it again.
+        replay.finish()
     if copies[:, cells.STRAY_CALL].any():
         raise UnsupportedError(
             f"{loaded.found.entry.name} calls a function through a pointer that an earlier launch stored. profile runs "

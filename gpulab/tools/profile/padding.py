@@ -87,10 +87,12 @@ def advise(traffic: Traffic, stride: int, every: Sequence[Traffic], find_rows: R
     row, itemsize = layouts.pop() if layouts else (stride, 1)
     touching = [t for t in every if not arrays or any(t.line in rows.lines for rows in arrays.values())]
     unit = math.lcm(WORD, itemsize, *(each.worst.width for each in touching))
-    amounts = [amount for amount in range(WORD, BANKS * WORD + 1, WORD) if (row + amount) % unit == 0]
-    best = min(amounts, key=lambda amount: _wavefronts(request, row, amount), default=0)
-    left, least = _wavefronts(request, row, best), len({lane // request.pass_lanes for lane in request.addresses})
-    if left >= _wavefronts(request, row, 0):
+    least = len({lane // request.pass_lanes for lane in request.addresses})
+    best, left = 0, _wavefronts(request, row, 0)
+    for amount in range(WORD, BANKS * WORD + 1, WORD):
+        if left > least and (row + amount) % unit == 0 and (tried := _wavefronts(request, row, amount)) < left:
+            best, left = amount, tried
+    if not best:
         return ""
     change = f"padding each row by {best} bytes" if arrays else f"padding by {best} bytes after every {row}"
     if left == least:

@@ -34,7 +34,7 @@ class Rows(NamedTuple):
 def _check(runtime: Runtime, rows: Rows, verb: str) -> MemoryBlock | None:
     if rows.height > 1 and rows.width > rows.pitch:
         reason = f"A row of {rows.width:,} bytes is longer than the pitch, {rows.pitch:,}. Both are in bytes."
-        raise Refusal(Status.cudaErrorInvalidPitchValue, reason)
+        raise invalid(reason) if verb == "sets" else Refusal(Status.cudaErrorInvalidPitchValue, reason)
     if not rows.address:
         raise invalid(f"The pointer that it {verb} is null.")
     return runtime.memory.checked(rows.address, rows.span, verb)
@@ -82,11 +82,26 @@ def _check_direction(target: MemoryBlock | None, source: MemoryBlock | None, dir
         )
 
 
+def _note_direction(runtime: Runtime, target: MemoryBlock | None, source: MemoryBlock | None, direction: int) -> None:
+    """CUDA goes by the pointers where the direction calls device memory the host's."""
+    sides = (target, _TO_DEVICE), (source, _FROM_DEVICE)
+    wrong = [block for block, side in sides if block and block.kind is MemoryType.DEVICE and not direction & side]
+    if wrong and direction != DEFAULT and "Symbol" not in runtime.request.name:
+        right = sum(side for block, side in sides if block and block.kind is not MemoryType.PINNED)
+        message = runtime.place().tell(
+            f"{runtime.request.name} has the wrong direction",
+            f"It is cudaMemcpy{_DIRECTIONS[direction]}, but {wrong[0].name} is on the device. CUDA copies anyway, from "
+            f"the second pointer to the first. If that is meant, write cudaMemcpy{_DIRECTIONS[right]}.",
+        )
+        runtime.notes[message] = None
+
+
 def copy(runtime: Runtime, target: Rows, source: Rows, direction: int, stream: int | None) -> None:
     if not target.width or not target.height:
         return
     into, out_of = _check(runtime, target, "writes"), _check(runtime, source, "reads")
     _check_direction(into, out_of, direction, not {target.address, source.address}.isdisjoint(runtime.code.symbols))
+    _note_direction(runtime, into, out_of, direction)
     for block, rows, verb in ((into, target, "writes"), (out_of, source, "reads")):
         if not block:
             _check_host_array(runtime, rows, verb)

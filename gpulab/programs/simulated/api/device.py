@@ -7,6 +7,7 @@ from gpulab.programs.simulated.runtime import Runtime, Word, call
 from gpulab.sim.status import Refusal, Status, invalid
 
 _VERSION = 13000
+_NO_PEERS = "A device is not its own peer, and the simulator is the only one."
 _NUMBERS = {
     1: "MAX_THREADS_PER_BLOCK",
     **{2 + axis: f"MAX_BLOCK_DIM_{name}" for axis, name in enumerate("XYZ")},
@@ -42,6 +43,7 @@ _ATTRIBUTES = {
 }
 """By `cudaDeviceAttr`. The rest are 0."""
 _KNOWN_ATTRIBUTES = 256
+_SYNC_DEPTH = 3
 _LIMITS = {0: 1024, 1: 1 << 20, 2: 8 << 20, 4: 2048, 5: 64, 6: 0}
 """The defaults, by `cudaLimit`: the stack, the printf buffer, the heap, pending launches, and two for the L2 cache."""
 
@@ -52,27 +54,27 @@ def _check(*ordinals: int) -> None:
             raise Refusal(Status.cudaErrorInvalidDevice, f"There is no device {ordinal}. The simulator is device 0.")
 
 
-@call()
+@call(outlives_fault=True)
 def cudaGetDeviceCount(runtime: Runtime, out: Word) -> None:
     runtime.give(out, "i", 1)
 
 
-@call("cudaChooseDevice")
+@call("cudaChooseDevice", outlives_fault=True)
 def cudaGetDevice(runtime: Runtime, out: Word) -> None:
     runtime.give(out, "i", 0)
 
 
-@call("cudaInitDevice")
+@call("cudaInitDevice", outlives_fault=True)
 def cudaSetDevice(_: Runtime, ordinal: int) -> None:
     _check(ordinal)
 
 
-@call("cudaRuntimeGetVersion")
+@call("cudaRuntimeGetVersion", outlives_fault=True)
 def cudaDriverGetVersion(runtime: Runtime, out: Word) -> None:
     runtime.give(out, "i", _VERSION)
 
 
-@call()
+@call(outlives_fault=True)
 def describe_device(runtime: Runtime, ordinal: int, name: Word, memory: Word, attributes: Word) -> None:
     """For `cudaGetDeviceProperties`."""
     _check(ordinal)
@@ -81,7 +83,7 @@ def describe_device(runtime: Runtime, ordinal: int, name: Word, memory: Word, at
     runtime.give(attributes, f"{_KNOWN_ATTRIBUTES}i", *(_ATTRIBUTES.get(n, 0) for n in range(_KNOWN_ATTRIBUTES)))
 
 
-@call()
+@call(outlives_fault=True)
 def cudaDeviceGetAttribute(runtime: Runtime, out: Word, attribute: int, ordinal: int) -> None:
     _check(ordinal)
     if not 0 < attribute < _KNOWN_ATTRIBUTES:
@@ -102,12 +104,14 @@ def cudaDeviceReset(runtime: Runtime) -> None:
     runtime.code.reset()
     runtime.settings.clear()
     runtime.last_errors.clear()
-    runtime.fault_status = Status.cudaSuccess
+    if runtime.fault_status:  # After a kernel's fault, only a new process can use the GPU.
+        runtime.fault_status = Status.cudaErrorDevicesUnavailable
 
 
 def _limit(limit: int) -> int:
     if limit not in _LIMITS:
-        raise Refusal(Status.cudaErrorUnsupportedLimit, f"The device has no limit number {limit}.")
+        status = Status.cudaErrorUnsupportedLimit if limit == _SYNC_DEPTH else Status.cudaErrorInvalidValue
+        raise Refusal(status, f"The device has no limit number {limit}.")
     return _LIMITS[limit]
 
 
@@ -144,10 +148,16 @@ def cudaDeviceCanAccessPeer(runtime: Runtime, out: Word, ordinal: int, peer: int
     runtime.give(out, "i", 0)
 
 
-@call("cudaDeviceDisablePeerAccess")
+@call()
 def cudaDeviceEnablePeerAccess(_: Runtime, peer: int) -> None:
     _check(peer)
-    raise Refusal(Status.cudaErrorInvalidDevice, "A device is not its own peer, and the simulator is the only one.")
+    raise Refusal(Status.cudaErrorPeerAccessUnsupported, _NO_PEERS)
+
+
+@call()
+def cudaDeviceDisablePeerAccess(_: Runtime, peer: int) -> None:
+    _check(peer)
+    raise Refusal(Status.cudaErrorPeerAccessNotEnabled, _NO_PEERS)
 
 
 @call()
