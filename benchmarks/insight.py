@@ -64,7 +64,7 @@ def counting_kernel(launch, arguments):
     """Only the kernel that counts, without the checked launch and the copies around it."""
     loaded = launch._launcher.load(arguments)
     counter = counting.counter_for(launch._launcher.kernel._contents, loaded)
-    call = make_call(loaded.found.entry.parameters, loaded.arguments, {}, checked=False)
+    call = make_call(loaded.arguments, {}, checked=False)
     empty = np.zeros(8 * counter.table.copies * counter.table.cells, np.uint8)
     backend = loaded.device_module.backend
     stopwatch = backend.stopwatch(cold=True)

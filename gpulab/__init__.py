@@ -34,6 +34,7 @@ from gpulab.errors import (
 
 if TYPE_CHECKING:
     from gpulab import fft
+    from gpulab.backends.strided import strided
     from gpulab.exercises.exercise import Exercise
     from gpulab.monitor.devices import devices
     from gpulab.monitor.doctor import doctor
@@ -62,6 +63,7 @@ __all__ = [
     "load",
     "memory",
     "modules",
+    "strided",
     "time",
     "to_device",
     "to_host",
@@ -76,6 +78,7 @@ _HOMES = {
     **{name: f"gpulab.monitor.{name}" for name in ("devices", "doctor", "memory")},
     "Exercise": "gpulab.exercises.exercise",
     "modules": "gpulab.runtime.registry",
+    "strided": "gpulab.backends.strided",
 }
 
 if not TYPE_CHECKING:

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from gpulab.errors import KernelFault
+from gpulab.launch_config import Bounds
 from gpulab.text import blank_comments, quote_line
 
 NEAR_NULL = 1 << 20
@@ -66,11 +67,13 @@ class ArrayElement(NamedTuple):
     length: int
     itemsize: int
     is_argument: bool = False
+    lead: int = 0
+    """How many elements lie before the one that the kernel's pointer points to."""
 
     @classmethod
-    def of_argument(cls, name: str, distance: int, size: int, itemsize: int) -> ArrayElement:
-        itemsize = max(itemsize, 1)
-        return cls(name, distance // itemsize, size // itemsize, itemsize, is_argument=True)
+    def of_argument(cls, array: Bounds, distance: int, size: int) -> ArrayElement:
+        itemsize = max(array.itemsize, 1)
+        return cls(array.name, distance // itemsize, size // itemsize, itemsize, True, array.lead // itemsize)
 
     @classmethod
     def of_variable(cls, name: str, distance: int, size: int, itemsize: int, accessed: int) -> ArrayElement:
@@ -78,9 +81,17 @@ class ArrayElement(NamedTuple):
         itemsize = accessed if itemsize == 1 and size % accessed == 0 else itemsize
         return cls(name, distance // itemsize, size // itemsize, itemsize)
 
+    @property
+    def subscript(self) -> int:
+        return self.position - self.lead
+
+    @property
+    def is_expression(self) -> bool:
+        """Such as `x` or `s.rows[2]`, as against a description."""
+        return bool(re.fullmatch(r"[^\W\d][\w.\[\]]*", self.array))
+
     def __str__(self) -> str:
-        array, position = self.array, self.position
-        return f"{array}[{position}]" if array.isidentifier() else f"element {position} of {array}"
+        return f"{self.array}[{self.subscript}]" if self.is_expression else f"element {self.subscript} of {self.array}"
 
 
 def count_of(number: int, noun: str) -> str:
@@ -98,18 +109,20 @@ def overrun(writes: bool, element: ArrayElement, threads: int, dynamic_shared: i
         element = element._replace(position=element.length)
     verb, side = _verb(writes), "before the start" if element.position < 0 else "past the end"
     unit = "" if element.is_argument else f" of {count_of(element.itemsize, 'byte')}"
-    holder = element.array if element.array.isidentifier() else "it"
+    holder = element.array if element.is_expression else "it"
     detail = f"{verb} {element}; {holder} has {count_of(element.length, 'element')}{unit}."
-    if dynamic_shared is not None:
+    if element.lead:
+        detail += f" Their indices run from {-element.lead} to {element.length - 1 - element.lead}."
+    elif dynamic_shared is not None:
         detail += f"\nIts size comes from the launch, which gave shared={dynamic_shared}: see kernel.configure."
     elif element.is_argument and element.length <= element.position < threads:
         detail += f"\nThe launch has {count_of(threads, 'thread')}: does the kernel check its index against the length?"
-    return FaultMessage("out-of-bounds", f"{verb} {side} of {element.array}", detail, element.array, element.position)
+    return FaultMessage("out-of-bounds", f"{verb} {side} of {element.array}", detail, element.array, element.subscript)
 
 
 def constant_store(element: ArrayElement) -> FaultMessage:
     detail = f"wrote {element}, which kernels can only read. {_CONSTANT_ADVICE}"
-    return FaultMessage("trap", f"wrote to the constant {element.array}", detail, element.array, element.position)
+    return FaultMessage("trap", f"wrote to the constant {element.array}", detail, element.array, element.subscript)
 
 
 def _touched(writes: bool, width: int, address: int) -> str:
@@ -149,7 +162,7 @@ def misaligned(writes: bool, alignment: int, address: int, element: ArrayElement
     if element is None:
         return FaultMessage("misaligned", f"{verb} at a misaligned address", detail)
     headline = f"{verb} at a misaligned address in {element.array}"
-    return FaultMessage("misaligned", headline, detail, element.array, element.position)
+    return FaultMessage("misaligned", headline, detail, element.array, element.subscript)
 
 
 def assertion(condition: str) -> FaultMessage:

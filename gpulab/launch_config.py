@@ -9,7 +9,8 @@ from gpulab.multiprocessor import MOST_THREADS
 from gpulab.stored import stored
 
 Triple: TypeAlias = tuple[int, int, int]
-_LIMITS = {"grid": (2**31 - 1, 65535, 65535), "block": (1024, 1024, 64), "cluster": (2**31 - 1,) * 3}
+GRID_LIMITS = 2**31 - 1, 65535, 65535
+_LIMITS = {"grid": GRID_LIMITS, "block": (1024, 1024, 64), "cluster": (2**31 - 1,) * 3}
 
 
 class Shape(NamedTuple):
@@ -77,6 +78,14 @@ class Bounds(NamedTuple):
     size: int
     itemsize: int
     """0 for memory that has no type."""
+    offset: int | None = None
+    """Of its pointer in a struct. -1 if that lies in a list of pointers, and None if it is the parameter itself."""
+    lead: int = 0
+    """The bytes from `address` to where its pointer points, which a reversed view has."""
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        return self.position, self.offset or 0
 
 
 class PackedArguments(NamedTuple):
@@ -87,11 +96,18 @@ class PackedArguments(NamedTuple):
     arrays: Sequence[Bounds]
     checked: bool
 
+    @property
+    def array_parameters(self) -> dict[int, Bounds]:
+        """By position, the arrays that are passed by themselves."""
+        return {array.position: array for array in self.arrays if array.offset is None}
+
     def pointer_at(self, position: int, offset: int) -> int:
         """The 64 bits that lie this far into a parameter."""
         return int.from_bytes(self.parameters[position][offset : offset + 8], "little")
 
     def name_at(self, position: int, offset: int) -> str:
+        if known := next((array.name for array in self.arrays if array.origin == (position, offset)), None):
+            return known
         name, is_struct = self.names[position], len(self.parameters[position]) > 8
         return f"the pointer at byte {offset} of {name}" if is_struct else name
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,10 +34,26 @@ class ArrayView:
     device: int | None = None
     protection: str | None = None
     """Why the array must not be written: `read-only`, `immutable` or `grad`."""
+    extent: int | None = None
+    """After `as_strided`: the bytes from its lowest element, which `address` then is, to the end of its highest."""
+    lead: int = 0
+    """And the bytes from the lowest to its element [0, ..., 0]."""
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape) * self.itemsize
+        return math.prod(self.shape) * self.itemsize if self.extent is None else self.extent
+
+    def as_strided(self) -> "ArrayView":
+        """All the memory that lies between its elements too."""
+        if self.contiguous or not self.size:
+            return replace(self, contiguous=True)
+        if self.library == "torch":
+            strides = [step * self.itemsize for step in self.owner.stride()]
+        else:
+            strides = self.owner.__cuda_array_interface__["strides"] if self.library == "other" else self.owner.strides
+        reaches = [(length - 1) * step for length, step in zip(self.shape, strides, strict=True)]
+        lead, extent = -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + self.itemsize
+        return replace(self, address=self.address - lead, contiguous=True, extent=extent, lead=lead)
 
     def mark_written(self) -> None:
         """Tell the library that the contents have changed behind its back."""

@@ -1,5 +1,6 @@
 """The host's side of a guarded launch, apart from the device: what to pass, and what a report means."""
 
+import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,9 +41,13 @@ def blank_page(alarm: int) -> bytes:
     return bytes(page)
 
 
+def most_brief_blocks(guarded: GuardedKernel, shape: Shape) -> float:
+    """In a larger grid, a thread looks at the page as it starts. That would slow a small kernel down by a third."""
+    return _BRIEF / max(math.prod(shape.block) * guarded.work, 1) if guarded.work < layout.ALLOWANCE else 0
+
+
 def first_allowance(guarded: GuardedKernel, shape: Shape) -> int:
-    """With none, a thread looks at the page as it starts. That would slow a small kernel down by a third."""
-    return layout.ALLOWANCE if guarded.work < layout.ALLOWANCE and shape.threads * guarded.work < _BRIEF else 0
+    return layout.ALLOWANCE if math.prod(shape.grid) < most_brief_blocks(guarded, shape) else 0
 
 
 class DeviceMemory(Protocol):
@@ -74,7 +79,7 @@ def find_range(memory: DeviceMemory, guarded: GuardedKernel, call: PackedArgumen
 
 def pack(guarded: GuardedKernel, shape: Shape, call: PackedArguments, find: Callable[[PassedPointer], Range]) -> bytes:
     """The added parameter, less the page's address. `find` gives the ranges that are not arrays."""
-    arrays = {PassedPointer(array.position): (array.address, array.size) for array in call.arrays}
+    arrays = {array.origin: (array.address, array.size) for array in call.arrays}
     ranges = {origin: arrays.get(origin) or find(origin) for origin, span in guarded.words if not span}
     words = [word.value(*ranges[word.origin]) for word in guarded.words]
     return struct.pack(f"<{2 + len(words)}Q", 0, first_allowance(guarded, shape), *words)
@@ -164,7 +169,7 @@ class Failed:
         return [_Suspect(origin, signed(report.address - start, bits), size) for origin, (start, size) in found.items()]
 
     def _access(self, report: FaultRecord) -> FaultMessage:
-        site, arrays = report.site, {PassedPointer(array.position) for array in self.call.arrays}
+        site, arrays = report.site, {array.origin for array in self.call.arrays}
         places = [p for p in self._places(report) if p.size or p.origin in arrays or isinstance(p.origin, Storage)]
         place = min(places, key=lambda place: place.gap, default=None)
         touch = site.touches[0]
@@ -200,7 +205,7 @@ class Failed:
         if isinstance(origin, Storage):
             name = fault_messages.source_name(origin.name)
             return ArrayElement.of_variable(name, distance, place.size, origin.itemsize, touch.element)
-        array = next((array for array in self.call.arrays if PassedPointer(array.position) == origin), None)
+        array = next((array for array in self.call.arrays if array.origin == origin), None)
         if array and not array.itemsize:
             return ArrayElement.of_variable(array.name, distance, place.size, 1, touch.element)
-        return array and ArrayElement.of_argument(array.name, distance, place.size, array.itemsize)
+        return array and ArrayElement.of_argument(array, distance, place.size)

@@ -5,6 +5,7 @@ assembler.
 """
 
 import functools
+import math
 import struct
 import time
 from collections.abc import Callable, Hashable
@@ -35,8 +36,15 @@ class Proofs:
         """None for a launch that has been seen once."""
         self.loaded_at, self.spent = time.perf_counter(), 0.0
 
-    def is_worth_asking(self, shape: Shape) -> bool:
-        return bool(self.guarded.prover) and not shape.cluster and shape.threads * self.guarded.work >= LEAST_WORK
+    def applies(self, shape: Shape, call: PackedArguments) -> bool:
+        """A proof takes each array to start at its pointer."""
+        return bool(self.guarded.prover) and not shape.cluster and not any(array.lead for array in call.arrays)
+
+    def least_blocks(self, shape: Shape, call: PackedArguments) -> float:
+        """From a grid of this many, a proof is worth asking for."""
+        return (
+            LEAST_WORK / max(math.prod(shape.block) * self.guarded.work, 1) if self.applies(shape, call) else math.inf
+        )
 
     @functools.cached_property
     def _positions(self) -> list[int]:
@@ -60,10 +68,12 @@ class Proofs:
 
     def covers_meanwhile(self, shape: Shape, call: PackedArguments, gives_up: Callable[[], bool]) -> bool:
         """For a launch of any size, whose guards are not yet assembled."""
-        if not self.guarded.prover or shape.cluster:
+        if not self.applies(shape, call):
             return False
         given: dict[int, ArrayExtent | bytes] = dict(enumerate(call.parameters))
-        given |= {array.position: ArrayExtent(array.address % GRAIN, array.size) for array in call.arrays}
+        given |= {
+            array.position: ArrayExtent(array.address % GRAIN, array.size) for array in call.array_parameters.values()
+        }
         arguments = {position: given[position] for position in self._positions}
         key = shape, *arguments.values()
         if not self.verdicts.get(key) and self._prove(shape, arguments, gives_up):
@@ -71,7 +81,7 @@ class Proofs:
         return bool(self.verdicts.get(key))
 
     def _arguments(self, call: PackedArguments, values: bytes | bytearray) -> list[ArrayExtent | bytes]:
-        starts, arrays, found = [0], {array.position for array in call.arrays}, list[ArrayExtent | bytes]()
+        starts, arrays, found = [0], call.array_parameters, list[ArrayExtent | bytes]()
         for parameter in call.parameters:
             starts.append(starts[-1] + len(parameter))
         for position in self._positions:

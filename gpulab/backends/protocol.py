@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
+from gpulab.backends.strided import StridedView
 from gpulab.launch_config import PackedArguments, Shape
 from gpulab.ptx.checked_abi import GuardedKernel
 from gpulab.ptx.tree import Tree
 from gpulab.text import Listing
 
-FastPath: TypeAlias = Callable[[tuple[Any, ...]], bool]
-"""Launches and returns True, or declines and returns False having done nothing."""
+FastPath: TypeAlias = Callable[[tuple[Any, ...], Shape], bool]
+"""Launches and returns True, or declines and returns False having done nothing. The shape may have another grid."""
 
 
 class GuardedModule(NamedTuple):
@@ -53,9 +54,29 @@ class Program(NamedTuple):
     """With this, the copies are not in the cubin, and may still be being assembled."""
 
 
-class Argument(NamedTuple):
-    """An argument that has passed its checks."""
+class MemberKey(NamedTuple):
+    """From a tuple, a dict or a ctypes struct to one of its values."""
 
+    key: int | str
+    is_attribute: bool = False
+
+    def take(self, holder: Any) -> Any:
+        return getattr(holder, str(self.key)) if self.is_attribute else holder[self.key]
+
+
+class MemberPlace(NamedTuple):
+    """Where a member lies in the argument that holds it, and how Python gives it there."""
+
+    holder: int
+    """Its index among the arguments."""
+    offset: int
+    step: MemberKey
+
+
+class Argument(NamedTuple):
+    """An argument that has passed its checks. A launch's list has their members after them, each after its holder."""
+
+    name: str
     value: Any
     convert: Callable[[Any], bytes]
     """Checks and packs another value that is not an array, for the same parameter."""
@@ -65,6 +86,24 @@ class Argument(NamedTuple):
     array: ArrayView | None = None
     alignment: int = 1
     may_write: bool = False
+    place: MemberPlace | None = None
+    """Of a member."""
+    has_members: bool = False
+    """A struct, whose `data` is zeros for them to fill; or a list of pointers, whose `array` is."""
+
+    @property
+    def given_array(self) -> Any:
+        """The object that was passed, without `gpulab.strided`."""
+        return self.value.view if isinstance(self.value, StridedView) else self.value
+
+
+def origin_of(arguments: Sequence[Argument], index: int) -> tuple[int, int | None]:
+    """A position and an offset, as `Bounds` has them."""
+    offset: int | None = None
+    while place := arguments[index].place:
+        index = place.holder
+        offset = -1 if offset == -1 or arguments[index].array else (offset or 0) + place.offset
+    return index, offset
 
 
 class LoadedKernel(Protocol):

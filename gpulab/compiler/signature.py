@@ -35,6 +35,8 @@ class Parameter:
     const: bool = False
     declaration: str = ""
     """As C++ spells it, where the name may stand inside the type."""
+    pointee: "Parameter | None" = None
+    """Of a pointer to pointers."""
 
     def __str__(self) -> str:
         return self.declaration or f"{self.type} {self.name}"
@@ -72,7 +74,10 @@ def with_cpp_type(base: Parameter, described: Described, is_aggregate: bool | No
     if kind.name in ("*", "&") and kind.target:
         target = innermost(kind.target)[0]
         element = None if target.name in ("void", "char", "()") else cpp_element(target, described)
-        return replace(typed, kind=Kind.POINTER, element=element, const=target.const or kind.target.const)
+        inner = described._replace(type=kind.target)
+        pointee = with_cpp_type(from_size("", 8), inner, False) if kind.target.name == "*" else None
+        const = target.const or kind.target.const
+        return replace(typed, kind=Kind.POINTER, element=element, const=const, pointee=pointee)
     element = cpp_element(kind, described)
     if element.name and element.size == base.size and not element.name.startswith("float8"):
         return replace(typed, kind=Kind.NUMBER if element.lanes == 1 else Kind.STRUCT, element=element)

@@ -1,20 +1,24 @@
 """A launch's arguments, checked against the kernel's parameters. This needs no device."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpulab.backends.arrays import ArrayView, describe
-from gpulab.backends.protocol import Argument
+from gpulab.backends.protocol import Argument, MemberPlace
+from gpulab.backends.strided import StridedView
+from gpulab.compiler.debug_types import TypeLayout
 from gpulab.compiler.elements import Element, family, same_element
 from gpulab.compiler.signature import Kind, Parameter, show_signature
 from gpulab.display.quantities import counted
 from gpulab.errors import LaunchError
 from gpulab.ptx.analysis.usage import Written
 from gpulab.ptx.tree import type_size
-from gpulab.runtime.scalars import pack_scalar, struct_code
+from gpulab.runtime.members import COMPOSITES, GivenMember, holds_only_numbers, members_of, pack_bits, pack_numbers
+from gpulab.runtime.scalars import pack_scalar, show, struct_code
 
 _FAMILIES = ("int", "float", "bfloat", "complex", "bool", "void", "bytes", "datetime", "timedelta", "record")
 _CONTIGUOUS = {"torch": "{}.contiguous()", "numpy": "np.ascontiguousarray({})", "sim": "{}.copy()"}
@@ -25,7 +29,18 @@ PROTECTED = {
 }
 
 
-def check_arguments(name: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> list[Argument]:
+class _Given(NamedTuple):
+    layout: TypeLayout
+    value: Any
+    position: int
+    """Of the parameter that it is, or lies in."""
+    place: MemberPlace | None = None
+
+
+def check_arguments(
+    name: str, parameters: Sequence[Parameter], values: Sequence[Any], layout_of: Callable[[int], TypeLayout | None]
+) -> list[Argument]:
+    """One for each parameter, and then their members. `layout_of` is given a parameter's position."""
     if len(values) != len(parameters):
         missing = ", ".join(parameter.name for parameter in parameters[len(values) :])
         packed = len(values) == 1 and isinstance(values[0], tuple)
@@ -34,40 +49,93 @@ def check_arguments(name: str, parameters: Sequence[Parameter], values: Sequence
             f"{name} takes {counted(len(parameters), 'argument')}, and got {len(values)}.{hint}\n"
             f"    {show_signature(name, parameters)}"
         )
-    arguments = []
-    for position, (parameter, value) in enumerate(zip(parameters, values, strict=True), 1):
+    pending = [
+        _Given(TypeLayout(parameter), value, position)
+        for position, (parameter, value) in enumerate(zip(parameters, values, strict=True))
+    ]
+    arguments: list[Argument] = []
+    for given in pending:  # It grows by each one's members.
         try:
-            arguments.append(_check(parameter, value))
+            argument, members = _check_given(given, layout_of)
         except LaunchError as error:
+            inner = f"has {given.layout.parameter}, which " if given.place else ""
             raise LaunchError(
-                f"Argument {position} of {name}, {parameter}, {error}\n    {show_signature(name, parameters)}"
+                f"Argument {given.position + 1} of {name}, {parameters[given.position]}, {inner}{error}\n"
+                f"    {show_signature(name, parameters)}"
             ) from None
+        for layout, value, step in members:
+            pending.append(_Given(layout, value, given.position, MemberPlace(len(arguments), layout.offset, step)))
+        arguments.append(argument._replace(place=given.place) if given.place else argument)
     return arguments
 
 
-def _check(parameter: Parameter, value: Any) -> Argument:
+def _check_given(given: _Given, layout_of: Callable[[int], TypeLayout | None]) -> tuple[Argument, list[GivenMember]]:
+    layout, value, position, place = given
+    parameter = layout.parameter
+    if layout.bits or holds_only_numbers(layout):
+        convert = functools.partial(pack_bits if layout.bits else pack_numbers, layout)
+        return Argument(parameter.name, value, convert, convert(value)), []
+    if (
+        isinstance(value, tuple | list)
+        and parameter.takes_array
+        and (parameter.pointee or _lists_arrays(parameter, value))
+    ):
+        return _check_pointers(parameter, value)
+    if layout.length is None and not (parameter.kind in (Kind.STRUCT, Kind.BYTES) and isinstance(value, COMPOSITES)):
+        return _check(parameter, value), []
+    known = layout if place else layout_of(position)
+    if not known or not (known.members or parameter.kind is Kind.STRUCT):
+        return _check(parameter, value), []
     convert = functools.partial(pack_scalar, parameter)
+    whole = Argument(parameter.name, value, convert, bytes(parameter.size), has_members=True)
+    return whole, list(members_of(known, value))
+
+
+def _lists_arrays(parameter: Parameter, value: Sequence[Any]) -> bool:
+    """PTX does not tell a pointer to pointers from any other."""
+    return (
+        not parameter.typed
+        and bool(value)
+        and not any(isinstance(item, numbers.Number | tuple | list) for item in value)
+    )
+
+
+def _check_pointers(parameter: Parameter, value: Sequence[Any]) -> tuple[Argument, list[GivenMember]]:
+    """The addresses go to the device in an array of their own."""
+    pointee = parameter.pointee or Parameter("", ".u64", 8, Kind.POINTER)
+    table = TypeLayout(parameter, members=(TypeLayout(pointee),), length=len(value))
+    convert, array = functools.partial(pack_scalar, parameter), describe(np.zeros(len(value), np.uint64))
+    may_write = parameter.usage.written is not Written.NEVER
+    whole = Argument(parameter.name, value, convert, b"", None, array, 8, may_write, has_members=True)
+    return whole, list(members_of(table, value))
+
+
+def _check(parameter: Parameter, value: Any) -> Argument:
+    name, convert, is_strided = parameter.name, functools.partial(pack_scalar, parameter), type(value) is StridedView
     try:
-        array = describe(value)
+        array = describe(value.view if is_strided else value)
     except LaunchError as error:
         raise LaunchError(f"cannot be used: {error}") from None
     if array is None:
-        return Argument(value, convert, convert(value), struct_code(parameter, value))
+        if is_strided:
+            raise LaunchError(f"got gpulab.strided of {show(value.view)}, which is not an array. Pass that by itself.")
+        return Argument(name, value, convert, convert(value), struct_code(parameter, value))
     if not parameter.takes_array:
         if parameter.kind in (Kind.STRUCT, Kind.BYTES) and isinstance(value, np.ndarray) and not value.shape:
-            return Argument(value, convert, convert(value[()]))
+            return Argument(name, value, convert, convert(value[()]))
         is_single = array.size == array.itemsize
         fix = "Pass its one element, with .item()." if is_single else "Are the arguments in the right order?"
         if array.dtype and array.dtype.names:
             fix = "Pass one element of it, such as a[0]."
         raise LaunchError(f"takes a single value, not an array of {array.element} with shape {array.shape}. {fix}")
+    array = array.as_strided() if is_strided else array
     _check_layout(parameter, array)
     _check_element(parameter, array)
     alignment = parameter.element.align if parameter.typed and parameter.element else 1
     alignment = max(alignment, array.dtype.alignment if array.dtype else array.itemsize)
-    if not array.on_host and array.address % alignment:
+    if not array.on_host and (beyond := (array.address + array.lead) % alignment):
         raise LaunchError(
-            f"must be aligned to {alignment} bytes, but this view starts {array.address % alignment} bytes past that. "
+            f"must be aligned to {alignment} bytes, but this view starts {beyond} bytes past that. "
             "Slice at a multiple of the alignment, or pass a copy."
         )
     written = parameter.usage.written
@@ -76,7 +144,7 @@ def _check(parameter: Parameter, value: Any) -> Argument:
     doubtful = written is Written.MAYBE and not array.on_host and not parameter.const
     if array.protection and (written is Written.SURELY or doubtful):
         raise LaunchError(f"{'may be' if doubtful else 'is'} written by the kernel, but {PROTECTED[array.protection]}.")
-    return Argument(value, convert, array=array, alignment=alignment, may_write=may_write)
+    return Argument(name, value, convert, array=array, alignment=alignment, may_write=may_write)
 
 
 def _check_layout(parameter: Parameter, array: ArrayView) -> None:
@@ -90,7 +158,8 @@ def _check_layout(parameter: Parameter, array: ArrayView) -> None:
         fix = _CONTIGUOUS.get(array.library, "cupy.ascontiguousarray({})").format(parameter.name)
         raise LaunchError(
             "needs an array that is contiguous in C order, and this one is transposed, strided or reversed. "
-            f"Make a copy with {fix}, pass that, and read any results from the copy."
+            f"If the kernel applies its strides, pass gpulab.strided({parameter.name}). "
+            f"Otherwise make a copy with {fix}, pass that, and read any results from the copy."
         )
 
 

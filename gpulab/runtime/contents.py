@@ -3,6 +3,7 @@
 Nothing here refers back to a Module or a Kernel, so a module is freed as soon as the last of those goes.
 """
 
+import functools
 import re
 import threading
 from collections.abc import Mapping
@@ -15,10 +16,13 @@ from gpulab.compiler.entry import Entry
 from gpulab.compiler.source import Source
 from gpulab.compiler.variable import ModuleVariable
 from gpulab.errors import LaunchError, UnknownNameError, UnsupportedError, list_choices
+from gpulab.launch_config import Shape
+from gpulab.runtime.deduction import lacks_arguments
 from gpulab.runtime.device_module import DeviceModule
 from gpulab.runtime.launch_cache import LaunchCache, clear_launch_caches
-from gpulab.toolchain.cpp.declarations import device_functions
+from gpulab.toolchain.cpp.declarations import Declaration, device_functions, find_declarations
 from gpulab.toolchain.cpp.mangling import demangle
+from gpulab.toolchain.cpp.scanner import split_at_commas
 
 
 class Found(NamedTuple):
@@ -81,6 +85,10 @@ class Contents:
         """What the variables start as, where that is not their initializer."""
         self.unloaded = False
         self.launch_caches: dict[object, LaunchCache] = {}
+        self.shapes: dict[object, tuple[LaunchCache, Shape]] = {}
+        """Those that have been checked, by the way in which they were written."""
+        self.instances: dict[Build, str] = {}
+        """The name under which each template instance was compiled."""
         self.checked_for_clock: set[str] = set()
         self.lock = threading.RLock()
         self._catalogs: dict[Needs, _Catalog] = {}
@@ -132,6 +140,22 @@ class Contents:
         matches = [template for template in self.first.templates if name in _tails(template)]
         return name if name in matches else matches[0] if len(matches) == 1 else None
 
+    def open_template(self, name: str) -> tuple[str, list[Declaration], list[str]] | None:
+        """If a name leaves some of a template's arguments open: its full name, its declarations, and those given."""
+        written, bracket, rest = name.partition("<")
+        if not (self.first.templates and (base := self.template(written.strip()))):
+            return None
+        declarations = [each for each in self._declarations if each.name == base and each.template_parameters]
+        if not bracket:
+            return None if self.candidates(name) else (base, declarations, [])
+        given = [argument.strip() for argument in split_at_commas(rest.rpartition(">")[0]) if argument.strip()]
+        is_open = len(declarations) == 1 and lacks_arguments(declarations[0], given)
+        return (base, declarations, given) if is_open else None
+
+    @functools.cached_property
+    def _declarations(self) -> list[Declaration]:
+        return [found for text in self.source.includes.texts for found in find_declarations(text)]
+
     def candidates(self, name: str) -> list[Found]:
         """The compiled kernels that go by this name. One written for a template is compiled now."""
         with self.lock:
@@ -159,6 +183,7 @@ class Contents:
                     f"Instantiate it in the source, with: template __global__ void {name}(...);"
                 )
             catalog.add(built)
+            self.instances[built] = name
         return known[0] if known else Found(built, built.entries[0])
 
     def find(self, name: str) -> Found:

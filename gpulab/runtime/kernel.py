@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from gpulab.compiler.signature import show_signature
 from gpulab.display.report import Report, Reported
 from gpulab.errors import LaunchError, trims_frames
-from gpulab.launch_config import Shape
+from gpulab.launch_config import GRID_LIMITS, Shape
 from gpulab.runtime import summary
-from gpulab.runtime.launch import Launch, launch_of
+from gpulab.runtime.contents import Found
+from gpulab.runtime.launch import Launch, launch, launch_of
 from gpulab.runtime.launch_cache import LaunchCache
 from gpulab.runtime.launcher import Launcher, NamedKernel
 from gpulab.runtime.shape import Dimensions, check_shape, dimensions, make_shape
@@ -21,6 +21,24 @@ if TYPE_CHECKING:
     from gpulab.tools.occupancy import Occupancy
 
 _MOST_CACHES = 256
+_MOST_BLOCKS, _MOST_ROWS, _ = GRID_LIMITS
+_new_tuple = tuple.__new__
+"""A named tuple's own constructor is written in Python."""
+
+
+def _keep(known: dict[object, Any], key: object, value: object) -> None:
+    if len(known) >= _MOST_CACHES:
+        known.clear()
+    known[key] = value
+
+
+def _stream_key(stream: Any) -> object:
+    """PyTorch makes a new object each time that it is asked for the current stream."""
+    if (handle := getattr(stream, "cuda_stream", None)) is None and (handle := getattr(stream, "ptr", None)) is None:
+        if isinstance(stream, int | float | str):
+            raise LaunchError(f"stream must be a CuPy or PyTorch stream, such as cupy.cuda.Stream(), not {stream!r}.")
+        return object()
+    return type(stream), handle
 
 
 def _is_plain(value: object) -> bool:
@@ -32,7 +50,7 @@ class Kernel(NamedKernel, Reported):
     """Made by `module[name]`. Launch it with `kernel[grid, block](*arguments)`.
 
     The name of an overloaded kernel stands for all its versions, and the arguments pick one. The name of a
-    template takes its arguments as a string: `reduce["float, 256"]`.
+    template takes its arguments as a string, `reduce["float, 256"]`, or as many as the arrays do not tell.
     """
 
     def __init__(self, module: Module, name: str) -> None:
@@ -86,13 +104,14 @@ class Kernel(NamedKernel, Reported):
         cooperative: bool = False,
     ) -> Launch:
         """Give the kernel a shape. `shared` is in bytes; `stream` is a CuPy or PyTorch stream."""
+        if cluster is None and cooperative is False and type(shared) is int:
+            return self._remembered(grid, block, shared, stream)
         return self._launch(make_shape(grid, block, shared, cluster, cooperative), stream)
 
     def forall(self, n: Dimensions, block: Dimensions = 256) -> Launch:
         """Enough blocks for `n` threads. With none to run, the launch only checks its arguments."""
-        return self._remembered(self._cover, n, block)
-
-    def _cover(self, n: Dimensions, block: Dimensions) -> Launch:
+        if type(n) is type(block) is int and 0 < n <= _MOST_BLOCKS and block > 0:
+            return self._remembered(-(-n // block), block)
         counts, shape = dimensions(n, "n"), make_shape(1, block, 0, None, False)
         if min(counts) < 0:
             raise LaunchError(f"n is {n}. It is a number of threads, 0 or more.")
@@ -111,36 +130,50 @@ class Kernel(NamedKernel, Reported):
                 f"Write {self._name}[grid, block], each an integer or a tuple. "
                 "For shared memory or a stream, use configure(grid, block, shared=..., stream=...)."
             )
-        return self._remembered(self.configure, *key)
+        return self._remembered(*key)
 
-    def _remembered(self, make: Callable[[Any, Any], Launch], size: object, block: object) -> Launch:
-        """Check a shape once, though it is written out for every launch of a loop."""
-        if not (type(size) is type(block) is int or (_is_plain(size) and _is_plain(block))):
-            return make(size, block)
-        key = self._name, make.__name__, size, block
-        cache = self._contents.launch_caches.get(key)
-        if cache is None:
-            cache = self._keep(key, make(size, block)._launcher.cache)
-        return launch_of(Launcher(self, cache, None))
+    def _remembered(self, grid: Any, block: Any, shared: int = 0, stream: object = None) -> Launch:
+        """Check a block once, though it is written out for every launch of a loop, and perhaps with another grid."""
+        if type(grid) is int:
+            x, y, z = grid, 1, 1
+        elif _is_plain(grid) and len(grid) <= 3:
+            x, y, z = (*grid, 1, 1)[:3]
+        else:
+            x = y = z = 0
+        if not (0 < x <= _MOST_BLOCKS and 0 < y <= _MOST_ROWS and 0 < z <= _MOST_ROWS and _is_plain(block)):
+            return self._launch(make_shape(grid, block, shared, None, False), stream)
+        key = self._name, block, shared, None if stream is None else _stream_key(stream)
+        if known := self._contents.shapes.get(key):
+            cache, shape = known
+            return Launch(
+                launch, Launcher(self, cache, _new_tuple(Shape, ((x, y, z), shape[1], shared, None, False)), stream)
+            )
+        made = self._launch(make_shape(grid, block, shared, None, False), stream)
+        if not self._depends_on_grid(made._launcher.shape):
+            _keep(self._contents.shapes, key, (made._launcher.cache, made._launcher.shape))
+        return made
 
-    def _keep(self, key: object, cache: LaunchCache) -> LaunchCache:
-        if len(self._contents.launch_caches) >= _MOST_CACHES:
-            self._contents.launch_caches.clear()
-        self._contents.launch_caches[key] = cache
-        return cache
+    def _settled(self) -> list[Found]:
+        """Empty for a template, whose instance a launch chooses."""
+        return [] if self._contents.open_template(self._name) else self._candidates()
+
+    def _depends_on_grid(self, shape: Shape) -> bool:
+        """Whether one grid can be refused and another not."""
+        if shape.cluster or shape.cooperative or 0 in shape.grid:
+            return True
+        settled = self._settled()
+        if not settled:
+            return any("__cluster_dims__" in text for text in self._contents.source.includes.texts)
+        return any(each.entry.required_cluster for each in settled)
 
     def _launch(self, shape: Shape, stream: object) -> Launch:
-        if isinstance(stream, int | float | str):
-            raise LaunchError(f"stream must be a CuPy or PyTorch stream, such as cupy.cuda.Stream(), not {stream!r}.")
-        cache = self._contents.launch_caches.get((self._name, shape)) if stream is None else None
-        if cache is None:
-            candidates = self._candidates()
-            if len(candidates) == 1:
+        handle = None if stream is None else _stream_key(stream)
+        key = self._name, shape if self._depends_on_grid(shape) else shape[1:], handle
+        if not (cache := self._contents.launch_caches.get(key)):
+            if len(candidates := self._settled()) == 1:
                 check_shape(shape, candidates[0].entry)
-            cache = LaunchCache(shape, self._contents)
-            if stream is None:
-                self._keep((self._name, shape), cache)
-        return launch_of(Launcher(self, cache, stream))
+            _keep(self._contents.launch_caches, key, cache := LaunchCache(self._contents))
+        return launch_of(Launcher(self, cache, shape, stream))
 
     @trims_frames
     def inspect(self) -> Inspection:

@@ -39,11 +39,11 @@ class Launch(functools.partial[None]):
 
     @property
     def grid(self) -> Triple:
-        return self._launcher.cache.shape.grid
+        return self._launcher.shape.grid
 
     @property
     def block(self) -> Triple:
-        return self._launcher.cache.shape.block
+        return self._launcher.shape.block
 
     @trims_frames
     def bind(self, *arguments: Any) -> Callable[..., None]:
@@ -119,7 +119,7 @@ def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None, **
     if check is None:
         check = launcher.kernel._contents.checks
     try:
-        if not (launcher.cache.fast_checked if check else launcher.cache.fast)(arguments):
+        if not (launcher.cache.fast_checked if check else launcher.cache.fast)(arguments, launcher.shape):
             launcher.run(arguments, check)
     except BaseException as error:
         trim_frames(error)

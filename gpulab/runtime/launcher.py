@@ -13,8 +13,10 @@ from gpulab.ptx.analysis.symbols import SymbolGraph
 from gpulab.runtime import intercept, staging
 from gpulab.runtime.arguments import check_arguments
 from gpulab.runtime.contents import Contents, Found
+from gpulab.runtime.deduction import deduce
 from gpulab.runtime.intercept import ReadyLaunch, in_turn
-from gpulab.runtime.launch_cache import LaunchCache, decline
+from gpulab.runtime.launch_cache import LaunchCache
+from gpulab.runtime.layouts import layout_of
 from gpulab.runtime.shape import check_shape
 from gpulab.stored import restore
 
@@ -28,15 +30,18 @@ class NamedKernel:
         self._contents = contents
         self._name = name
 
-    def _candidates(self) -> list[Found]:
-        found = self._contents.candidates(self._name)
-        if not found and self._contents.template(self._name):
-            short = self._name.rpartition("::")[2]
-            raise LaunchError(
-                f'{self._name} is a template. Give its arguments first: {short}["float, 256"][grid, block](...), '
-                f'or module["{self._name}<float, 256>"].'
-            )
-        return found or [self._contents.find(self._name)]
+    def _candidates(self, values: Sequence[Any] | None = None) -> list[Found]:
+        """The `values` of a launch can tell a template's arguments."""
+        if not (open_one := self._contents.open_template(self._name)):
+            return self._contents.candidates(self._name) or [self._contents.find(self._name)]
+        base, declarations, given = open_one
+        if values is not None and len(declarations) == 1:
+            return self._contents.candidates(deduce(base, declarations[0], given, values))
+        short = base.rpartition("::")[2]
+        raise LaunchError(
+            f'{base} is a template. Give its arguments first: {short}["float, 256"][grid, block](...), '
+            f'or module["{base}<float, 256>"].'
+        )
 
     def _only(self) -> Found:
         """This refuses a template that has no arguments yet, and a name that has overloads."""
@@ -45,9 +50,10 @@ class NamedKernel:
 
 
 class Launcher:
-    __slots__ = ("cache", "kernel", "stream")
+    __slots__ = ("cache", "kernel", "shape", "stream")
 
-    def __init__(self, kernel: NamedKernel, cache: LaunchCache, stream: object) -> None:
+    def __init__(self, kernel: NamedKernel, cache: LaunchCache, shape: Shape, stream: object) -> None:
+        self.shape = shape
         self.kernel = kernel
         self.cache = cache
         self.stream = stream
@@ -58,15 +64,16 @@ class Launcher:
             raise LaunchError(
                 "A launch with a stream cannot be pickled. Send the kernel, and configure it on the worker."
             )
-        return restore, ("restore_launcher", self.kernel, *self.cache.shape)
+        return restore, ("restore_launcher", self.kernel, *self.shape)
 
     def choose(self, values: Sequence[Any]) -> tuple[Found, list[Argument]]:
         """Pick the kernel, among overloads, that accepts the arguments."""
-        candidates = self.kernel._candidates()
+        candidates = self.kernel._candidates(values)
         accepted, refusals = [], []
         for found in candidates:
             try:
-                accepted.append((found, check_arguments(found.entry.plain_name, found.entry.parameters, values)))
+                entry, layouts = found.entry, functools.partial(layout_of, self.kernel._contents, found)
+                accepted.append((found, check_arguments(entry.plain_name, entry.parameters, values, layouts)))
             except LaunchError as error:
                 refusals.append(str(error))
         if len(accepted) == 1:
@@ -80,7 +87,7 @@ class Launcher:
 
     def load(self, values: Sequence[Any]) -> ReadyLaunch | None:
         """Check everything, and load the kernel. None if there are no threads to run, as after `forall(0)`."""
-        contents, cache, shape = self.kernel._contents, self.cache, self.cache.shape
+        contents, cache, shape = self.kernel._contents, self.cache, self.shape
         contents.refuse_if_unloaded()
         found, arguments = self.choose(values)
         if 0 in shape.grid:
@@ -98,7 +105,7 @@ class Launcher:
         return ReadyLaunch(found, device_module, ready[2], shape, self.stream, arguments)
 
     def run(self, values: Sequence[Any], check: bool) -> None:
-        if loaded := self.load(values):
+        if not self.cache.launch_as_before(tuple(values), self.shape, check) and (loaded := self.load(values)):
             in_turn(functools.partial(self._launch, loaded, check), loaded)
 
     def _launch(self, loaded: ReadyLaunch, check: bool) -> None:
@@ -113,22 +120,23 @@ class Launcher:
             if wait and queue.capturing:
                 need = "check=False" if check else "CuPy or PyTorch arrays on the device"
                 raise LaunchError(f"This launch would wait for the GPU, which a graph capture forbids. Pass {need}.")
-            addresses = staging.copy_in(queue, entry.parameters, arguments)
+            addresses = staging.copy_in(queue, arguments)
             for copy in stale:
                 queue.copy(*copy)
-            call = staging.make_call(entry.parameters, arguments, addresses, check)
+            call = staging.make_call(arguments, addresses, check, queue)
             queue.launch(function, shape, call, wait)
             if addresses:
-                staging.copy_back(queue, entry.name, entry.parameters, arguments, addresses)
+                staging.copy_back(queue, entry.name, arguments, addresses)
         for argument in arguments:
             if argument.array and argument.may_write and not argument.array.protection:
                 argument.array.mark_written()
         # Between overloads the choice can hang on a scalar's value, which the fast path does not look at.
-        if in_place and not stale and len(self.kernel._candidates()) == 1:
+        values = [argument.value for argument in arguments if not argument.place]
+        if in_place and not stale and len(self.kernel._candidates(values)) == 1:
             with self.kernel._contents.lock:
                 if (ready := self.cache.ready) and ready[2] is function and not intercept.turn:
-                    fast = function.fast_path(shape, self.stream, arguments, call) or decline
-                    setattr(self.cache, "fast_checked" if check else "fast", fast)
+                    if fast := function.fast_path(shape, self.stream, arguments, call):
+                        self.cache.add(check, fast)
 
     def _warn_of_clock(self, loaded: ReadyLaunch) -> None:
         """Once for each kernel."""
@@ -148,4 +156,4 @@ class Launcher:
 
 
 def restore_launcher(kernel: NamedKernel, *shape: Any) -> Launcher:
-    return Launcher(kernel, LaunchCache(Shape(*shape), kernel._contents), None)
+    return Launcher(kernel, LaunchCache(kernel._contents), Shape(*shape), None)

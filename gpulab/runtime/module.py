@@ -62,6 +62,8 @@ class Module(Reported):
                 f'A module is indexed by a kernel\'s name, as in module["saxpy"][grid, block], not by {name!r}.'
             )
         contents = self._contents
+        if "<" in name and contents.open_template(name):  # A launch can tell the rest.
+            return self._kernel(name)
         found = contents.candidates(name)
         if len(found) == 1 and not contents.template(name):
             # An instance keeps the spelling that compiled: its own name may not, as for an enum argument.

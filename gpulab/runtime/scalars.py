@@ -1,7 +1,9 @@
 """A value that is not an array, checked against its parameter and packed."""
 
+import ctypes
 import math
 import struct
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -88,6 +90,8 @@ def _pack_float(name: str, value: Any) -> bytes:
 
 
 def _pack_address(parameter: Parameter, value: Any) -> bytes:
+    if isinstance(value, ctypes._Pointer | ctypes.c_void_p):
+        value = ctypes.cast(value, ctypes.c_void_p).value or 0
     if _is_integer(value) and not isinstance(value, bool | np.bool_):
         if int(value) == 0 or _LOWEST_ADDRESS <= int(value) < 1 << 64:
             return int(value).to_bytes(8, "little")
@@ -107,12 +111,24 @@ def _pack_bytes(parameter: Parameter, value: Any) -> bytes:
     if isinstance(value, complex | np.complexfloating) and element and element.lanes == 2:
         if element.name in ("float32", "float64"):
             return _pack_float(element.name, value.real) + _pack_float(element.name, value.imag)
+    if isinstance(value, ctypes.Structure | ctypes.Union):
+        if ctypes.sizeof(value) != size or any(field[1] is ctypes.py_object for field in value._fields_):
+            raise LaunchError(
+                f"has {size} bytes, and {type(value).__name__} has {ctypes.sizeof(value)}. Its members are not known "
+                "here, so its fields must make up that size, with addresses for its pointers."
+            )
+        return bytes(value)
+    if isinstance(value, tuple | list | Mapping):
+        raise LaunchError(
+            f"has {size} bytes whose members are not known, as they are for most CUDA C++. Pass a ctypes.Structure, or "
+            "make a NumPy structured scalar with np.array((...), np.dtype([...], align=True))[()]."
+        )
     is_struct = parameter.kind is Kind.STRUCT
     if not isinstance(value, np.void if is_struct else np.generic) or value.dtype.hasobject:
         if is_struct:
             raise LaunchError(
-                f"is a struct of {size} bytes, and needs a NumPy structured scalar, not {show(value)}. "
-                "Make one with np.array((...), np.dtype([...], align=True))[()]."
+                f"is a struct of {size} bytes, and needs a tuple or a dict of its members, a ctypes.Structure or a "
+                f"NumPy structured scalar, not {show(value)}."
             )
         example = {4: "np.int32(...) or np.float32(...)", 8: "np.int64(...) or np.float64(...)"}.get(size, "")
         raise LaunchError(

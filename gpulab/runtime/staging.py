@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from gpulab.backends.arrays import ArrayView, host_bytes
-from gpulab.backends.protocol import Argument, Queue
+from gpulab.backends.protocol import Argument, Queue, origin_of
 from gpulab.backends.snapshot import read
-from gpulab.compiler.signature import Parameter
 from gpulab.errors import LaunchError
 from gpulab.launch_config import Bounds, PackedArguments
 from gpulab.runtime.arguments import PROTECTED
@@ -13,12 +14,9 @@ from gpulab.stopping import despite_stop
 
 
 def copy_in(
-    queue: Queue,
-    parameters: Sequence[Parameter],
-    arguments: Sequence[Argument],
-    allocate: Callable[[int], int] | None = None,
+    queue: Queue, arguments: Sequence[Argument], allocate: Callable[[int], int] | None = None
 ) -> dict[int, int]:
-    """Return each host array's device address, by position. Views that overlap here overlap there too.
+    """Return each host array's device address, by its index. Views that overlap here overlap there too.
 
     The memory is the queue's, unless `allocate` gives some that lasts longer.
     """
@@ -27,32 +25,47 @@ def copy_in(
     for start, end, members in join_overlapping(hosted):
         # Place the span so that its most demanding member is aligned.
         position, strictest = max(members, key=lambda member: arguments[member[0]].alignment)
-        padding = (start - strictest.address) % arguments[position].alignment
+        padding = (start - strictest.address - strictest.lead) % arguments[position].alignment
         base = (allocate or queue.allocate)(end - start + padding) + padding
         queue.upload(base, host_bytes(start, end - start))
         for position, array in members:
             addresses[position] = base + array.address - start
-            if addresses[position] % arguments[position].alignment:
+            if (addresses[position] + array.lead) % arguments[position].alignment:
                 raise LaunchError(
-                    f"{parameters[position]} must be aligned to {arguments[position].alignment} bytes, but it overlaps "
-                    "another argument at an offset that rules this out. Pass a copy of one of them."
+                    f"{arguments[position].name} must be aligned to {arguments[position].alignment} bytes, but it "
+                    "overlaps another argument at an offset that rules this out. Pass a copy of one of them."
                 )
     return addresses
 
 
 def make_call(
-    parameters: Sequence[Parameter], arguments: Sequence[Argument], addresses: dict[int, int], checked: bool
+    arguments: Sequence[Argument], addresses: dict[int, int], checked: bool, queue: Queue | None = None
 ) -> PackedArguments:
-    """`addresses` gives, by position, where the arrays that were copied are."""
-    packed, arrays = [], []
-    for position, argument in enumerate(arguments):
+    """`addresses` gives, by index, where the arrays that were copied are. A `queue` fills the lists of pointers."""
+    packed, arrays = [argument.data for argument in arguments], []
+    for index, argument in enumerate(arguments):
         if array := argument.array:
-            address = addresses.get(position, array.address)
-            packed.append(address.to_bytes(8, "little"))
-            arrays.append(Bounds(position, parameters[position].name, address, array.size, array.itemsize))
-        else:
-            packed.append(argument.data)
-    return PackedArguments(packed, [parameter.name for parameter in parameters], arrays, checked)
+            address, (position, offset) = addresses.get(index, array.address), origin_of(arguments, index)
+            packed[index] = (address + array.lead).to_bytes(8, "little")
+            arrays.append(Bounds(position, argument.name, address, array.size, array.itemsize, offset, array.lead))
+    count = sum(not argument.place for argument in arguments)
+    if count < len(arguments):
+        _join_members(arguments, packed, addresses, queue)
+    return PackedArguments(packed[:count], [argument.name for argument in arguments[:count]], arrays, checked)
+
+
+def _join_members(
+    arguments: Sequence[Argument], packed: list[bytes], addresses: dict[int, int], queue: Queue | None
+) -> None:
+    """Bit fields share their bytes, so each member is added to what is there."""
+    totals = [0] * len(arguments)
+    for index, argument in reversed(list(enumerate(arguments))):
+        if argument.has_members and not argument.array:
+            packed[index] = totals[index].to_bytes(len(argument.data), "little")
+        elif argument.has_members and argument.array and queue:
+            queue.upload(addresses[index], np.frombuffer(totals[index].to_bytes(argument.array.size, "little"), "B"))
+        if place := argument.place:
+            totals[place.holder] |= int.from_bytes(packed[index], "little") << 8 * place.offset
 
 
 def join_overlapping(arrays: list[tuple[int, ArrayView]]) -> list[tuple[int, int, list[tuple[int, ArrayView]]]]:
@@ -67,9 +80,7 @@ def join_overlapping(arrays: list[tuple[int, ArrayView]]) -> list[tuple[int, int
     return spans
 
 
-def copy_back(
-    queue: Queue, name: str, parameters: Sequence[Parameter], arguments: Sequence[Argument], addresses: dict[int, int]
-) -> None:
+def copy_back(queue: Queue, name: str, arguments: Sequence[Argument], addresses: dict[int, int]) -> None:
     """Bring back what the kernel may have written. If that is a protected array, change nothing."""
     written = [(i, array) for i in addresses if arguments[i].may_write and (array := arguments[i].array)]
     writable = [array for _, array in written if not array.protection]
@@ -81,7 +92,7 @@ def copy_back(
                 changed[max(offset, 0) : max(offset + other.size, 0)] = False
             if changed.any():
                 raise LaunchError(
-                    f"{name} wrote to {parameters[position].name}, but {PROTECTED[array.protection]}. "
+                    f"{name} wrote to {arguments[position].name}, but {PROTECTED[array.protection]}. "
                     "No host array was changed."
                 )
 

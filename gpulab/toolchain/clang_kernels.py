@@ -37,6 +37,7 @@ _FAST_DIVISION, _FAST_ROOT = ["-mllvm", "-nvptx-prec-divf32=1"], ["-mllvm", "-nv
 _SPELLINGS = {
     "G": ["-O0", "-D__CUDACC_DEBUG__"],
     "w": ["-w"],
+    "describe-types": ["-g"],
     "use_fast_math": ["-D__GPULAB_FAST_MATH", *_FLUSH, *_FAST_DIVISION, *_FAST_ROOT],
     "fmad=false": ["-ffp-contract=off"],
     "ftz=true": _FLUSH,
@@ -49,13 +50,14 @@ _CHANGES_NOTHING = re.compile(
 )
 _HOST_INCLUDE = re.compile(rf"^[ \t]*#[ \t]*include[ \t]*<(?:{'|'.join(HOST_ONLY)})>", re.MULTILINE)
 _ANSWER = re.compile(r"^.* __gpulab_name_(\d+) = (?:generic\()?([\w$]+).*\n", re.MULTILINE)
-_PROBE = re.compile(r"^.* _ZN8__gpulab7__probe.*\n", re.MULTILINE)
+_PROBE = re.compile(r"^(?!\.b64).* _ZN8__gpulab7__probe.*\n", re.MULTILINE)
 
 
 class ClangKernels(KernelCompiler):
     """The first of its `words` is the architecture."""
 
     can_be_assembled = False
+    debug_options = ("-G", "--describe-types")
 
     def __init__(self, clang: Clang) -> None:
         self.clang, self.name = clang, f"clang {clang.release.rpartition('.')[0]}"

@@ -75,6 +75,8 @@ class KernelCompiler(ABC):
     """With its release, as in NVRTC 12.9."""
     can_be_assembled: bool
     """Whether its PTX is complete, so that ptxas and a GPU can take it."""
+    debug_options: tuple[str, ...] = ("-G",)
+    """With these, its PTX describes every type."""
 
     @abstractmethod
     def words(self, source: Includes, options: Options, arch: str, relocatable: bool) -> list[str]:

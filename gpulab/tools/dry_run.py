@@ -58,11 +58,11 @@ def staged(
     function = device_module.images[built].function(entry.symbol, entry.name)
     function.check(shape)
     with simulator.queue() as queue:
-        addresses = staging.copy_in(queue, entry.parameters, arguments)
+        addresses = staging.copy_in(queue, arguments)
         addresses |= _copy_over(purpose, simulator, queue, arguments)
         for copy in device_module.stale_copies(built):
             queue.copy(*copy)
-        call = staging.make_call(entry.parameters, arguments, addresses, checked=True)
+        call = staging.make_call(arguments, addresses, True, queue)
         yield DryRun(purpose, function, shape, call, notes)
 
 

@@ -7,19 +7,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import host_bytes
-from gpulab.backends.protocol import Backend, Queue, Stopwatch
+from gpulab.backends.protocol import Argument, Backend, Queue, Stopwatch
 from gpulab.backends.snapshot import Snapshot, read
 from gpulab.compiler.elements import family
 from gpulab.compiler.signature import Kind
 from gpulab.errors import BackendError, LaunchError, UnsupportedError
-from gpulab.launch_config import PackedArguments
+from gpulab.launch_config import Bounds, PackedArguments
 from gpulab.ptx.analysis.symbols import SymbolGraph
 from gpulab.ptx.analysis.usage import Written
 from gpulab.ptx.checked_abi import ANYWHERE
@@ -42,7 +42,7 @@ class Checked(NamedTuple):
     """What the launch left in the host arrays that it writes."""
 
     def call(self, loaded: ReadyLaunch) -> PackedArguments:
-        return staging.make_call(loaded.found.entry.parameters, loaded.arguments, self.staged, checked=False)
+        return staging.make_call(loaded.arguments, self.staged, checked=False)
 
 
 class Replay:
@@ -75,7 +75,7 @@ class Replay:
 
     def check(self, loaded: ReadyLaunch) -> None:
         """Save what the launch can write, and run it with guards."""
-        (built, entry), device_module, function, shape, stream, arguments = loaded
+        (built, _), device_module, function, shape, stream, arguments = loaded
         if device_module.backend is not self.backend:
             raise LaunchError("The code that is timed changes the back end. Call gpulab.use before it.")
         _refuse_lasting_heap_changes(loaded)
@@ -83,13 +83,13 @@ class Replay:
             if queue.capturing:
                 raise LaunchError("Timing and profiling wait for the GPU, which a graph capture forbids. End it first.")
             queue.wait(everything=True)
-            staged = staging.copy_in(queue, entry.parameters, arguments, self.snapshot.allocate)
+            staged = staging.copy_in(queue, arguments, self.snapshot.allocate)
             for copy in device_module.stale_copies(built):
                 queue.copy(*copy)
-            call = staging.make_call(entry.parameters, arguments, staged, checked=True)
-            for bounds in call.arrays:
-                if arguments[bounds.position].may_write:
-                    self.snapshot.save(queue, bounds.address, bounds.size, arguments[bounds.position].array)
+            call = staging.make_call(arguments, staged, True, queue)
+            for bounds, argument in _with_arguments(call, arguments):
+                if argument.may_write:
+                    self.snapshot.save(queue, bounds.address, bounds.size, argument.array)
             for placed in device_module.variables.values():
                 if placed.variable.space == "global" and not placed.variable.const:
                     self.snapshot.save(queue, placed.address, placed.variable.size, device_module)
@@ -105,7 +105,7 @@ class Replay:
         written = {i: a for i in staged if arguments[i].may_write and (a := arguments[i].array) and not a.protection}
         for array in written.values():
             self.snapshot.save_host(array)
-        staging.copy_back(queue, entry.name, entry.parameters, arguments, staged)
+        staging.copy_back(queue, entry.name, arguments, staged)
         return {position: host_bytes(array.address, array.size).copy() for position, array in written.items()}
 
     def relaunch(self, loaded: ReadyLaunch) -> None:
@@ -132,22 +132,28 @@ class Replay:
     def _difference(self, first: ReadyLaunch, later: ReadyLaunch) -> str | None:
         if first.shape != later.shape:
             return "with another shape"
-        for parameter, old, new in zip(first.found.entry.parameters, first.arguments, later.arguments, strict=True):
+        if len(first.arguments) != len(later.arguments):
+            return "with other members in its arguments"
+        for old, new in zip(first.arguments, later.arguments, strict=True):
             if not (old.array and new.array):
                 same = old.array is new.array and old.data == new.data
             else:
                 same = (old.array.size, old.array.on_host) == (new.array.size, new.array.on_host)
                 # An array made anew in each call may move. One that takes another's place, as in a swap, may not.
-                if same and new.array.address != old.array.address:
+                if same and new.array.address != old.array.address and not new.has_members:
                     same = all(new.array.address != a.address for each in self.checked for a in each.loaded.arrays)
             if not same:
-                return f"with another {parameter.name}"
+                return f"with another {old.name}"
         return None
 
 
 def silenced(loaded: ReadyLaunch) -> contextlib.AbstractContextManager[object]:
     """What a kernel prints is shown once, by its checked launch."""
     return contextlib.redirect_stdout(None) if loaded.found.build.program.prints else contextlib.nullcontext()
+
+
+def _with_arguments(call: PackedArguments, arguments: Sequence[Argument]) -> Iterator[tuple[Bounds, Argument]]:
+    return zip(call.arrays, (argument for argument in arguments if argument.array), strict=True)
 
 
 def _follows_pointers(loaded: ReadyLaunch) -> bool:
@@ -160,13 +166,15 @@ def _pointer_holders(
     queue: Queue, loaded: ReadyLaunch, call: PackedArguments, follows: bool
 ) -> Iterator[NDArray[np.uint8]]:
     """The data through which the kernel could reach memory that is not one of its arrays."""
-    for parameter, argument in zip(loaded.found.entry.parameters, loaded.arguments, strict=True):
-        if not argument.array and not (parameter.kind is Kind.POINTER and parameter.usage.written is Written.NEVER):
+    pointers = enumerate(loaded.found.entry.parameters)
+    read_only = {index for index, each in pointers if each.kind is Kind.POINTER and each.usage.written is Written.NEVER}
+    for index, argument in enumerate(loaded.arguments):
+        if not argument.array and index not in read_only:
             yield np.frombuffer(argument.data, np.uint8)
     if not follows:
         return
-    for bounds in call.arrays:
-        array = loaded.arguments[bounds.position].array
+    for bounds, argument in _with_arguments(call, loaded.arguments):
+        array = None if argument.has_members else argument.array  # The arrays in a list have been saved.
         if array and family(array.element) in ("int", "void", "record") and array.itemsize not in (2, 4):
             yield read(queue, bounds.address, bounds.size)
     for placed in loaded.device_module.variables.values():

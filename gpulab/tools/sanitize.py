@@ -35,7 +35,7 @@ class Findings(Reported, list[Finding]):
 
 
 def sanitize(launcher: Launcher, values: Sequence[Any]) -> Findings:
-    contents, shape, (kernel, arguments) = launcher.kernel._contents, launcher.cache.shape, launcher.choose(values)
+    contents, shape, (kernel, arguments) = launcher.kernel._contents, launcher.shape, launcher.choose(values)
     name, simulator = kernel.entry.name, selection.simulator()
     contents.refuse_if_unloaded()
     if 0 in shape.grid:  # forall(0)

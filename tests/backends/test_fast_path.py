@@ -45,7 +45,8 @@ def driver(sim):
         scope = {"ordinal": 0, "current": lambda _: SimpleNamespace(ptr=driver.stream), "launch": launch}
         scope |= {"prepare": lambda stream: stream + 1, "FAILURES": (DriverFailure,), **names}
         arguments = [a, first._replace(value=x), second._replace(value=Y), n]
-        return write_fast_path(arguments, "cupy", scope, "launch(stream, address)", False, added)
+        fast = write_fast_path(arguments, "cupy", scope, "launch(stream, address)", "stream", added)
+        return fast and (lambda arguments: fast(arguments, None))
 
     driver.write = write
     return driver

@@ -90,7 +90,7 @@ def test_the_fast_path_refuses_all_that_the_general_path_does(cupy, saxpy):
     x, y = map(cupy.asarray, vectors())
     launch = saxpy[4, 256]
     launch(2.0, x, y, 1000, check=False)
-    assert launch._launcher.cache.fast((2.0, x, y, 1000))
+    assert launch._launcher.cache.fast((2.0, x, y, 1000), launch._launcher.shape)
     misaligned = cupy.ndarray(8, "f", x.data + 2)
     for arguments in [
         (2.0, x.astype("d"), y, 1000),

@@ -19,7 +19,7 @@ TOLERATED = {
     "_npy_value": "JAX: without it, a write warns",
     "_size": "CuPy: without it, an OutOfMemory has no size",
 }
-DOCUMENTED = {"_asdict", "_fields", "_handle", "_make", "_replace", "_view_count"}
+DOCUMENTED = {"_Pointer", "_asdict", "_fields", "_handle", "_make", "_replace", "_view_count"}
 
 
 def test_no_other_private_attribute_of_another_package_is_read():

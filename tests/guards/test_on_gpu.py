@@ -28,7 +28,7 @@ def test_the_fast_path_knows_each_launchs_own_bounds(cupy, library):
     zeros = cupy.zeros if library == "cupy" else lambda n, _: pytest.importorskip("torch").zeros(n, device="cuda")
     launch = gpulab.compile_cuda(SAXPY_CUDA)["saxpy"][4, 256]
     launch(2.0, zeros(1000, "f") + 1, y := zeros(1000, "f"), 1000)
-    assert launch._launcher.cache.fast_checked((2.0, zeros(1024, "f") + 1, y, 1000))
+    assert launch._launcher.cache.fast_checked((2.0, zeros(1024, "f") + 1, y, 1000), launch._launcher.shape)
     fault = fault_of(launch, 0.0, zeros(1024, "f"), y[:700], 1000)
     assert (fault.argument, fault.index, fault.thread, fault.block) == ("y", 700, (188, 0, 0), (2, 0, 0))
     launch(1.0, y, y, 1000)

@@ -106,7 +106,7 @@ def test_scalars_become_the_declared_type(typed, name, value, expected):
         ("half_", 70000, "too large"),
         ("bfloat", 1e39, "too large"),
         ("float_", 1j, "real number"),
-        ("pair", (1.0, 2.0), "structured scalar"),
+        ("pair", 7, "structured scalar"),
         ("pair", np.zeros(1, "f4,f8")[0], "has 16 bytes.*has 12.*align=True"),
         ("pair", np.zeros(1, PAIR), r"a\[0\]"),
         ("ints", np.zeros(4, np.int64), r"int32, not int64.*value\.astype\(np\.int32\)"),

@@ -167,7 +167,7 @@ def test_each_name_launches_its_own_kernel(backend):
         (lambda m: m["nestd"], KeyError, "no kernel named nestd"),
         (lambda m: m["absent"], gpulab.LaunchError, "no kernel named absent"),
         (lambda m: m[4, 256], gpulab.LaunchError, "kernel's name"),
-        (lambda m: m["fill"][1, 1], gpulab.LaunchError, "is a template"),
+        (lambda m: m["fill"][1, 1](None), gpulab.LaunchError, "is a template"),
         (lambda m: m["fill<nothing>"], gpulab.CompileError, "Cannot instantiate.*nothing"),
         (lambda m: m["fill<void>"], gpulab.CompileError, "line 13"),
         (lambda m: m["scale"].registers, gpulab.LaunchError, r"scale\(int\*\), scale\(float\*\)"),

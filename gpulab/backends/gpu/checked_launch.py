@@ -27,7 +27,7 @@ _LONGEST_TEXT = 2048
 
 
 class CheckedLaunch:
-    """`copy` is the guarded kernel. It serves for any arguments of the same kinds as those in `call`."""
+    """`copy` is the guarded kernel. It serves for arguments of the same kinds as those in `call`, and other grids."""
 
     def __init__(
         self,
@@ -40,7 +40,8 @@ class CheckedLaunch:
     ) -> None:
         self.plain, self.copy, self.listing, self.call = plain, copy, listing, call
         self.guarded = guarded = proofs.guarded
-        self.proofs = proofs if proofs.is_worth_asking(shape) else None
+        self.proofs, self.least_proved = proofs, proofs.least_blocks(shape, call)
+        self.most_brief = fault_report.most_brief_blocks(guarded, shape)
         self.seconds = copy.device.time_limit if guarded.stops else math.inf
         self.blocks = guarded.stops and launches_block()
         self.device = copy.device
@@ -56,10 +57,13 @@ class CheckedLaunch:
         added = fault_report.pack(self.guarded, self.shape, self.call, self.find)
         return ParameterBlock.holding([*self.call.parameters, added])
 
-    def run(self, values: bytearray, address: int, stream: int, held: object) -> None:
+    def run(self, shape: Shape, values: bytearray, address: int, stream: int, held: object) -> None:
         """Launch and wait. The driver's own exceptions come out only if nothing was launched."""
-        if self.proofs and self.proofs.covers(self.shape, self.call, values):
-            return self._run_proven(address, stream, held)
+        x, y, z = shape.grid
+        if shape.cooperative:
+            shape = self.shape
+        if x * y * z >= self.least_proved and self.proofs.covers(shape, self.call, values):
+            return self._run_proven(shape, address, stream, held)
         waiter, name = self.waiter, self.copy.name
         try:
             page = waiter.pages.pop()
@@ -75,10 +79,10 @@ class CheckedLaunch:
                     with self.device.active():
                         self.device.find_heap(self.guarded.allocates)
                 if self.blocks:
-                    launch = functools.partial(self.copy.launch, self.shape, stream, address)
+                    launch = functools.partial(self.copy.launch, shape, stream, address)
                     launch_aside(self.device, page, launch, self._attendant(page))
                 else:
-                    self.copy.launch(self.shape, stream, address)
+                    self.copy.launch(shape, stream, address)
             except Exception:
                 waiter.pages.append(page)
                 raise
@@ -92,7 +96,7 @@ class CheckedLaunch:
         if page.mailbox.alarm.value or self.guarded.asks or not is_in_time:
             with self.device.active():
                 if page.mailbox.alarm.value:
-                    self._fail(page, bytes(values[self.offset :]), stream, held)
+                    self._fail(shape, page, bytes(values[self.offset :]), stream, held)
                 if is_in_time or waiter.wind_down(name, stream, page, (held, self.copy)):
                     waiter.release(page)  # What is mapped now may be freed before the next launch.
                 if not is_in_time:
@@ -111,10 +115,10 @@ class CheckedLaunch:
 
         return attend
 
-    def _run_proven(self, address: int, stream: int, held: object) -> None:
+    def _run_proven(self, shape: Shape, address: int, stream: int, held: object) -> None:
         """The driver reads only the parameters that the user's kernel has."""
         try:
-            self.plain.launch(self.shape, stream, address)
+            self.plain.launch(shape, stream, address)
             try:
                 self.waiter.wait(self.plain.name, stream)
             except FAILURES as error:
@@ -123,7 +127,7 @@ class CheckedLaunch:
             with self.device.active():
                 raise self.waiter.interrupt(self.plain.name, stream, None, (held, self.plain)) from None
 
-    def _fail(self, page: Page, added: bytes, stream: int, held: object) -> NoReturn:
+    def _fail(self, shape: Shape, page: Page, added: bytes, stream: int, held: object) -> NoReturn:
         def read_text(address: int) -> str:
             known = self.device.allocation_at(address)
             data = page.read(address, min(sum(known) - address, _LONGEST_TEXT)) if known else b"(no text)"
@@ -133,7 +137,7 @@ class CheckedLaunch:
         assert listing
         ended = self.waiter.wind_down(name, stream, page, (held, self.copy))
         report = fault_report.read_report(self.guarded, page.read(page.address))
-        failed = fault_report.Failed(name, listing, self.guarded, self.shape, self.call, added, read_text)
+        failed = fault_report.Failed(name, listing, self.guarded, shape, self.call, added, read_text)
         fault = failed.explain(report)
         if ended:
             self.waiter.release(page)

@@ -6,52 +6,55 @@ from typing import Any
 
 import cupy
 
-from gpulab.backends import fault_report
 from gpulab.backends.gpu.checked_launch import CheckedLaunch
 from gpulab.backends.gpu.context import FAILURES
-from gpulab.backends.gpu.fast_path_source import LIBRARIES, write_fast_path
+from gpulab.backends.gpu.fast_path_source import LIBRARIES, size_of, write_fast_path
 from gpulab.backends.gpu.function import DriverFunction
 from gpulab.backends.gpu.streams import follow, handle_of, is_capturing, torch_stream_getter
-from gpulab.backends.protocol import Argument, FastPath
+from gpulab.backends.protocol import Argument, FastPath, origin_of
 from gpulab.errors import LaunchError
 from gpulab.launch_config import Shape
-from gpulab.ptx.analysis.values import PassedPointer
-from gpulab.ptx.checked_abi import ANYWHERE
-
-# For each library: what must hold of array `a`, how to get its address, and its current stream.
+from gpulab.ptx.checked_abi import ALLOWANCE, ANYWHERE
 
 
 def make_fast_path(
     function: DriverFunction, guarded: CheckedLaunch | None, shape: Shape, stream: object, arguments: Sequence[Argument]
 ) -> FastPath | None:
-    arrays = [(argument.array, argument.value) for argument in arguments if argument.array]
+    arrays = [(argument.array, argument.given_array) for argument in arguments if argument.array]
     library = arrays[0][0].library if arrays else "cupy"
     for array, value in arrays:
-        is_plain = array.library == library and array.owner is value and not array.on_host
+        is_plain = array.library == library and array.owner is value and not array.on_host and not array.lead
         if not (is_plain and library in LIBRARIES) or (library == "torch" and "complex" in array.element):
             return None
     scope, added = _scope(function, shape, stream, library, bool(guarded)), None
     if guarded:
-        if not (added := _added_words(guarded, arguments)):
+        if not (added := _added_words(guarded, arguments, library)):
             return None
         scope |= {"run": guarded.run, "find": guarded.find, "ANYWHERE": ANYWHERE, "abandoned": guarded.waiter.abandoned}
-        launch = "run(values, address, stream, arguments)"
+        launch = "run(shape, values, address, stream, arguments)"
     elif shape.cluster or shape.cooperative:
         launch = "function.launch(shape, stream, address)"
     else:
-        launch = "launch(handle, gx, gy, gz, bx, by, bz, shared, stream, address, 0); device.last_kernel = name"
-    return write_fast_path(arguments, library, scope, launch, stream is not None or library != "cupy", added or ())
+        launch = "gx, gy, gz = shape[0]; launch(handle, gx, gy, gz, bx, by, bz, shared, stream, address, 0)"
+        launch += "; device.last_kernel = name"
+    # The legacy stream is never captured, and work on it needs no ordering with itself.
+    needs_preparing = "stream" if library == "cupy" else "stream or current_of_cupy(ordinal).ptr"
+    if stream is not None:
+        needs_preparing = "True" if handle_of(stream) else "stream"
+    return write_fast_path(arguments, library, scope, launch, needs_preparing, added or ())
 
 
-def _added_words(launch: CheckedLaunch, arguments: Sequence[Argument]) -> list[str] | None:
+def _added_words(launch: CheckedLaunch, arguments: Sequence[Argument], library: str) -> list[str] | None:
     """Expressions for a guarded kernel's last parameter. None if a range would have to be asked of the driver."""
-    words = ["0", str(fault_report.first_allowance(launch.guarded, launch.shape))]
+    words = ["0", f"{ALLOWANCE} if (g := shape[0])[0] * g[1] * g[2] < {launch.most_brief} else 0"]
+    places = {index: origin_of(arguments, index) for index, each in enumerate(arguments) if not each.has_members}
+    at = {(position, offset or 0): index for index, (position, offset) in places.items()}
     for origin, span in launch.guarded.words:
-        argument = arguments[origin.position] if origin == PassedPointer(max(origin.position, 0)) else None
+        argument = arguments[at[origin]] if origin in at else None
         if origin == ANYWHERE:
             start, size = "find(ANYWHERE)[0]", "find(ANYWHERE)[1]"
         elif argument and argument.array:
-            start, size = f"p{origin.position}", f"a{origin.position}.nbytes"
+            start, size = f"p{at[origin]}", size_of(at[origin], argument, library)
         elif argument and argument.value is None:
             start = size = "0"
         else:
@@ -76,9 +79,8 @@ def _scope(function: DriverFunction, shape: Shape, stream: object, library: str,
             device.graphs.hold(target, function.image)
         return target
 
-    scope = dict(zip(("gx", "gy", "gz", "bx", "by", "bz"), (*shape.grid, *shape.block), strict=True)) | {
+    scope: dict[str, Any] = dict(zip(("bx", "by", "bz"), shape.block, strict=True)) | {
         "shared": shape.shared,
-        "shape": shape,
         "function": function,
         "handle": function.handle,
         "name": function.name,
@@ -86,11 +88,12 @@ def _scope(function: DriverFunction, shape: Shape, stream: object, library: str,
         "ordinal": device.ordinal,
         "launch": cupy.cuda.driver.launchKernel,
         "current": cupy.cuda.get_current_stream,
+        "current_of_cupy": cupy.cuda.get_current_stream,
         "prepare": prepare,
         "FAILURES": FAILURES,
     }
     if library == "torch":
         torch = sys.modules["torch"]
-        scope |= {"current": torch_stream_getter(), "strided": torch.strided}
+        scope |= {"current": torch_stream_getter(), "strided": torch.strided, "is_grad_enabled": torch.is_grad_enabled}
         scope["touch"] = torch.autograd.graph.increment_version
     return scope

@@ -5,37 +5,56 @@ exactly the same kinds. It declines anything else, so every refusal and every me
 """
 
 import functools
+import operator
 import struct
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from types import CodeType
 from typing import Any, NamedTuple
 
 from gpulab.backends.gpu.parameters import ParameterBlock
-from gpulab.backends.protocol import Argument, FastPath
+from gpulab.backends.protocol import Argument, FastPath, origin_of
 from gpulab.errors import FAST_PATH_FILE, LaunchError
 
 
 class ArrayLibrary(NamedTuple):
-    """Expressions for what must hold of the array `{a}`, for its address after that, and for the current stream."""
+    """Expressions about the array `{a}`, and for the current stream."""
 
     holds: str
+    contiguous: str
+    forwards: str
+    """What must hold in place of that, under `gpulab.strided`."""
+    writable: str
     address: str
+    """It follows `holds`."""
+    extent: str
+    """In bytes, under `gpulab.strided`."""
     stream: str
 
 
 LIBRARIES = {
-    "cupy": ArrayLibrary("{a}._c_contiguous and (m := {a}.data).device_id == ordinal", "m.ptr", "current(ordinal).ptr"),
+    "cupy": ArrayLibrary(
+        holds="(m := {a}.data).device_id == ordinal",
+        contiguous="{a}._c_contiguous",
+        forwards="min({a}.strides, default=0) >= 0",
+        writable="True",
+        address="m.ptr",
+        extent="extent({a}.shape, {a}.strides, 1, {a}.itemsize)",
+        stream="current(ordinal).ptr",
+    ),
     "torch": ArrayLibrary(
-        "{a}.layout is strided and {a}.is_contiguous() and {a}.get_device() == ordinal "
-        "and not ({a}.requires_grad or {a}.is_neg())",
-        "{a}.data_ptr()",
-        "current(ordinal)",
+        holds="{a}.layout is strided and {a}.get_device() == ordinal and not {a}.is_neg()",
+        contiguous="{a}.is_contiguous()",
+        forwards="True",
+        writable="not ({a}.requires_grad and is_grad_enabled())",
+        address="{a}.data_ptr()",
+        extent="extent({a}.shape, {a}.stride(), {a}.itemsize, {a}.itemsize)",
+        stream="current(ordinal)",
     ),
 }
 _TEMPLATE = """
-def fast_path(arguments):
+def fast_path(arguments, shape):
     if len(arguments) != {count}:
         return False
     [{names}] = arguments
@@ -68,37 +87,102 @@ def _compile(source: str, mode: str) -> CodeType:
     return compile(source, FAST_PATH_FILE, mode)
 
 
+def _extent(shape: Sequence[int], strides: Sequence[int], unit: int, itemsize: int) -> int:
+    return 0 if 0 in shape else (sum(map(operator.mul, shape, strides)) - sum(strides)) * unit + itemsize
+
+
+def size_of(index: int, argument: Argument, library: str) -> str:
+    """An expression for the bytes of an array."""
+    return LIBRARIES[library].extent.format(a=f"v{index}") if _is_strided(argument) else f"a{index}.nbytes"
+
+
+def _is_strided(argument: Argument) -> bool:
+    return argument.given_array is not argument.value
+
+
+def _conditions(index: int, arguments: Sequence[Argument], library: str, scope: dict[str, Any]) -> Iterator[str]:
+    """They leave the argument in `a{index}`, and an array's address in `p{index}`."""
+    argument, name, spelled = arguments[index], f"a{index}", LIBRARIES[library]
+    first = name
+    if place := argument.place:
+        key, is_attribute = place.step
+        first = f"{name} := a{place.holder}" + (f".{key}" if is_attribute else f"[{key!r}]")
+    scope[f"type{index}"] = type(argument.value)
+    yield f"type({first}) is type{index}"
+    if argument.has_members and isinstance(argument.value, Mapping):
+        scope[f"keys{index}"] = frozenset(argument.value)
+        yield f"{name}.keys() == keys{index}"
+    elif argument.has_members and isinstance(argument.value, Sized):
+        yield f"len({name}) == {len(argument.value)}"
+    elif argument.array:
+        if _is_strided(argument):
+            scope[f"view{index}"] = type(argument.given_array)
+            yield f"type(v{index} := {name}.view) is view{index}"
+            name = f"v{index}"
+        scope[f"dtype{index}"] = argument.given_array.dtype
+        yield f"{name}.dtype is dtype{index}"
+        yield spelled.holds.format(a=name)
+        yield (spelled.forwards if _is_strided(argument) else spelled.contiguous).format(a=name)
+        if _is_written(argument):
+            yield spelled.writable.format(a=name)
+        yield f"not (p{index} := {spelled.address.format(a=name)}) % {argument.alignment}"
+
+
+def _is_written(argument: Argument) -> bool:
+    """One that is protected has been accepted only because its parameter is const."""
+    return bool(argument.array and argument.may_write and not argument.array.protection)
+
+
+def _fields(arguments: Sequence[Argument], scope: dict[str, Any]) -> list[list[tuple[int, str, str]]]:
+    """For each parameter, the offset, the `struct` code and the expression of each value in it, in order."""
+    fields: list[list[tuple[int, str, str]]] = [[] for argument in arguments if not argument.place]
+    for index, argument in enumerate(arguments):
+        if not argument.has_members:
+            scope[f"convert{index}"] = argument.convert
+            code = "Q" if argument.array else argument.format or f"{len(argument.data)}s"
+            value = f"p{index}" if argument.array else f"a{index}" if argument.format else f"convert{index}(a{index})"
+            position, offset = origin_of(arguments, index)
+            fields[position].append((offset or 0, code, value))
+    return [sorted(each) for each in fields]
+
+
+def _format(fields: Sequence[tuple[int, str, str]], size: int) -> str | None:
+    """With the padding. None if they overlap, as bit fields do."""
+    spelled = ""
+    for offset, code, _ in (*fields, (size, "", "")):
+        if (gap := offset - struct.calcsize(f"<{spelled}")) < 0:
+            return None
+        spelled += f"{gap}x{code}"
+    return spelled
+
+
 def write_fast_path(
     arguments: Sequence[Argument],
     library: str,
     scope: dict[str, Any],
     launch: str,
-    always_prepares: bool,
+    needs_preparing: str,
     added: Sequence[str] = (),
 ) -> FastPath | None:
-    """`launch` is a statement that uses `stream` and `address`. `added` are the 64-bit words of a further parameter.
+    """`launch` is a statement that uses `shape`, `stream` and `address`, and `needs_preparing` a test of `stream`.
 
-    `scope` gives the names that those use, and `ordinal`, `current`, `prepare` and the driver's `FAILURES`.
+    `added` are the 64-bit words of a further parameter. `scope` gives the names that all those use, and `ordinal`,
+    `current`, `prepare` and the driver's `FAILURES`.
     """
-    names, spelled = [f"a{index}" for index in range(len(arguments))], LIBRARIES[library]
-    conditions, values, formats, after = [], [], [], []
-    for index, (name, argument) in enumerate(zip(names, arguments, strict=True)):
-        scope[f"type{index}"] = type(argument.value)
-        conditions.append(f"type({name}) is type{index}")
-        if argument.array:
-            scope[f"dtype{index}"] = argument.value.dtype
-            conditions += [f"{name}.dtype is dtype{index}", spelled.holds.format(a=name)]
-            conditions.append(f"not (p{index} := {spelled.address.format(a=name)}) % {argument.alignment}")
-            values.append(f"p{index}")
-            if argument.may_write and library == "torch":
-                after.append(f"{name}.is_inference() or touch({name})")
-        else:
-            scope[f"convert{index}"] = argument.convert
-            values.append(name if argument.format else f"convert{index}({name})")
-        formats.append("Q" if argument.array else argument.format or f"{len(argument.data)}s")
+    spelled, fields, scope["extent"] = LIBRARIES[library], _fields(arguments, scope), _extent
+    names = [f"a{index}" for index in range(len(fields))]
+    sizes = [8 if argument.array else len(argument.data) for argument in arguments[: len(fields)]]
+    formats = list(filter(None, map(_format, fields, sizes)))
+    if len(formats) < len(fields):
+        return None
+    values = [value for each in fields for _, _, value in each]
+    tests = (test for index in range(len(arguments)) for test in _conditions(index, arguments, library, scope))
+    conditions = [test for test in tests if test != "True"]
+    written = [f"{'v' if _is_strided(each) else 'a'}{i}" for i, each in enumerate(arguments) if _is_written(each)]
+    after = [f"{name}.is_inference() or touch({name})" for name in written] if library == "torch" else []
     accepts = " and ".join(conditions) or "True"
     try:
-        given = {name: argument.value for name, argument in zip(names, arguments, strict=True)}
+        given = {name: argument.value for name, argument in zip(names, arguments, strict=False)}
         eval(_compile(f"{accepts}, {spelled.stream}", "eval"), scope, given)
     except (AttributeError, TypeError) as error:
         message = f"Launches are slower than usual, since gpulab does not know this version of {library}: {error}."
@@ -115,7 +199,7 @@ def write_fast_path(
         conditions=f"not abandoned and {accepts}" if added else accepts,
         values=", ".join([*values, *added]),
         stream=spelled.stream,
-        needs_preparing="True" if always_prepares else "stream",
+        needs_preparing=needs_preparing,
         launch=launch,
         after="; ".join(after),
     )

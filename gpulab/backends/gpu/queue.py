@@ -84,7 +84,7 @@ class GpuQueue:
             try:
                 if guarded := function.guarded(shape, call):
                     block = guarded.pack()
-                    guarded.run(block.values, block.address, self.stream, held)
+                    guarded.run(shape, block.values, block.address, self.stream, held)
                 else:
                     self._run_unguarded(function, shape, call, held)
             finally:

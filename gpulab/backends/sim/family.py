@@ -75,5 +75,5 @@ def _arrays_in(values: Sequence[bytes], arrays: Sequence[Bounds]) -> list[Bounds
     for position, value in enumerate(values):
         pointer = int.from_bytes(value, "little") if len(value) == 8 else 0
         if holders := [array for array in arrays if 0 <= pointer - array.address < array.size]:
-            found.append(max(holders, key=lambda array: array.size)._replace(position=position))
+            found.append(max(holders, key=lambda array: array.size)._replace(position=position, offset=None))
     return found

@@ -43,7 +43,7 @@ class CountingCopy(NamedTuple):
     table: CounterTable
 
 
-class Unit(NamedTuple):
+class InstrumentedCode(NamedTuple):
     """By the symbols of its kernels."""
 
     fatbin: bytes = b""
@@ -74,14 +74,14 @@ def read_ptx(channel: Channel, wrapper: int, arch: str) -> list[str]:
 
 def instrument(
     texts: Sequence[str], sources: JoinedTexts, arch: str, options: Sequence[str], invocation: Invocation
-) -> Unit:
+) -> InstrumentedCode:
     """`options` are the assembler's."""
     trees = [take_source_lines(parse(text), sources.starts) for text in texts]
     tree = link_program([each for each in trees if not _is_device_runtime(each)]) if len(trees) > 1 else trees[0]
     lines = {function.name: _lines_of(function) for function in tree.functions if function.kind == "entry"}
     kernels = [kernel for kernel in tree.functions if kernel.name in lines and _is_wanted(kernel, lines[kernel.name])]
     if not kernels:
-        return Unit()
+        return InstrumentedCode()
     usages = {kernel.name: trace_parameters(kernel) for kernel in kernels}
     every = read_entries(tree, None, None, {}, usages, generated=True, caveats=())
     entries = {entry.symbol: entry for entry in every if entry.symbol in usages}
@@ -101,7 +101,9 @@ def instrument(
         raise UnsupportedError(f"the assembler refused its code ({assembler.first_complaint(log)})")
     data = fatbin.holding(cubin, machine)
     first_lines = {symbol: next(filter(None, lines[symbol]), 0) for symbol in entries}
-    return Unit(data, entries, first_lines, guards.kernels, counting, guards.refusals, uncounted, "malloc" in ptx)
+    return InstrumentedCode(
+        data, entries, first_lines, guards.kernels, counting, guards.refusals, uncounted, "malloc" in ptx
+    )
 
 
 def _lines_of(kernel: Function) -> list[int]:

@@ -9,7 +9,7 @@ from gpulab.display.report import Note
 from gpulab.errors import CompileError, GpuLabError, UnsupportedError
 from gpulab.programs.channel import CallRequest, Channel
 from gpulab.programs.endings import describe_crash
-from gpulab.programs.instrumented.code import Unit, instrument, read_ptx
+from gpulab.programs.instrumented.code import InstrumentedCode, instrument, read_ptx
 from gpulab.programs.instrumented.driver import RemoteDriver
 from gpulab.programs.instrumented.launches import CopyRunner, ProgramLaunch
 from gpulab.programs.instrumented.memory import GpuMemory
@@ -39,9 +39,9 @@ class Session:
         self._arch, self._description, self._options = arch, description, options
         self._sources, self._memory = JoinedTexts(lines.texts), GpuMemory()
         self._runner: CopyRunner | None = None
-        self._unit = Unit()
+        self._unit = InstrumentedCode()
         """The latest. A fatbin's kernels are registered straight after it."""
-        self._kernels: dict[int, tuple[Unit, str, int]] = {}
+        self._kernels: dict[int, tuple[InstrumentedCode, str, int]] = {}
         """Each with its symbol and its host function, by that function or by CUDA's handle."""
         self._profiled: set[int] = set()
         self._warnings: dict[str, None] = {}
@@ -78,7 +78,7 @@ class Session:
         if not self._runner:
             self._driver = self._memory.driver = RemoteDriver(self._channel, finder)
             self._runner = CopyRunner(self._driver, self._memory, self._sources)
-        self._unit = Unit()
+        self._unit = InstrumentedCode()
         try:
             texts = read_ptx(self._channel, wrapper, self._arch)
             if texts:
@@ -89,7 +89,9 @@ class Session:
         self._memory.has_unlisted_memory |= self._unit.allocates
         return self._channel.keep(self._unit.fatbin) if self._unit.fatbin else 0
 
-    def _launch(self, unit: Unit, symbol: str, host: int, configuration: int, arguments: int, place: HostLine) -> bool:
+    def _launch(
+        self, unit: InstrumentedCode, symbol: str, host: int, configuration: int, arguments: int, place: HostLine
+    ) -> bool:
         """Whether a copy has run in its place. If not, the program launches it, and gets CUDA's own error if any."""
         checks, profiles = self._invocation.checks, self._invocation.profiles and host not in self._profiled
         if not (self._runner and (checks or profiles) and (entry := unit.entries.get(symbol))):

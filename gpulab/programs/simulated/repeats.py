@@ -22,7 +22,7 @@ _UNREPEATABLE = "malloc", "free", "vprintf", "%clock", "%globaltimer", "%gridid"
 
 
 @dataclass
-class _Record:
+class _PastLaunch:
     touched: list[int]
     """The addresses of the allocations, those of constants included."""
     seconds: float
@@ -35,7 +35,7 @@ class _Record:
 
 class Repeats:
     def __init__(self) -> None:
-        self._records: dict[object, _Record] = {}
+        self._records: dict[object, _PastLaunch] = {}
         self.saved_seconds = 0.0
         """What the launches that were not simulated would have taken. Events count it."""
 
@@ -63,9 +63,9 @@ class Repeats:
                 self._keep(record, digest, job.written)
             record.touched = touched
         elif _size(touched) < seconds * _HASHED_IN_A_SECOND and _is_repeatable(module, symbol):
-            self._records[key] = _Record(touched, seconds)
+            self._records[key] = _PastLaunch(touched, seconds)
 
-    def _keep(self, record: _Record, digest: bytes, written: dict[int, list[int]]) -> None:
+    def _keep(self, record: _PastLaunch, digest: bytes, written: dict[int, list[int]]) -> None:
         spans = {address: (start, end - start) for address, (start, end) in written.items() if start < end}
         kept = sum(data.size for other in self._records.values() for _, data in other.results.values())
         if kept + sum(size for _, size in spans.values()) > _MOST_KEPT_BYTES:  # A program moves on from its loops.

@@ -19,7 +19,7 @@ def _pointers_behind(launch: LaunchState, access: AccessSite) -> dict[Origin, in
     if access.operand is None:
         return {}
     arguments = launch.job.arguments
-    traced = launch.kernel.origins(frozenset(array.position for array in arguments.arrays)).at(*access.operand)
+    traced = launch.kernel.origins(frozenset(arguments.array_parameters)).at(*access.operand)
     return {
         origin: arguments.pointer_at(*origin) if isinstance(origin, PassedPointer) else None
         for origin in (() if traced.wide else traced.origins)
@@ -30,7 +30,7 @@ def arrays_behind(launch: LaunchState, region: Region, access: AccessSite) -> li
     """The arguments in this region that the address can come from. Empty if it may be anywhere in the region."""
     assert region.allocation
     window, pointers = region.allocation.address >> WINDOW_BITS, _pointers_behind(launch, access)
-    arrays = [array for array in launch.arrays.get(window, ()) if PassedPointer(array.position) in pointers]
+    arrays = [array for array in launch.arrays.get(window, ()) if array.origin in pointers]
     inside = sum(value >> WINDOW_BITS == window for value in pointers.values() if value)
     from_variable = any(isinstance(origin, Storage) and origin.space == "global" for origin in pointers)
     return arrays if len(arrays) == inside and not (from_variable and region.name) else []
@@ -56,7 +56,7 @@ def name_element(
             (access and arrays_behind(launch, region, access)) or passed,
             key=lambda array: max(array.address - address, address + 1 - array.address - array.size, 0),
         )
-        return ArrayElement.of_argument(array.name, address - array.address, array.size, array.itemsize)
+        return ArrayElement.of_argument(array, address - array.address, array.size)
     return ArrayElement.of_variable(region.name or "a device array", distance, region.size, region.itemsize, size)
 
 

@@ -7,6 +7,7 @@ names are worth asking the compiler about. What the module really holds is alway
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpulab.text import blank_comments, line_at
 from gpulab.toolchain.cpp.scanner import (
@@ -23,6 +24,12 @@ _MEMORY = re.compile(r"\b__(?:device|constant|managed)__\b")
 _TYPE_WORDS = "void bool char short int long float double signed unsigned const volatile struct enum class".split()
 
 
+class TemplateParameter(NamedTuple):
+    name: str
+    is_type: bool
+    default: str
+
+
 @dataclass(frozen=True)
 class Declaration:
     name: str
@@ -34,6 +41,9 @@ class Declaration:
     """Inside an `#if`, so the compiler may never see it."""
     writable: bool = False
     """A variable that the host may set, and whose address is a constant."""
+    declarators: tuple[str, ...] = ()
+    """A kernel's parameters as they are written."""
+    template_parameters: tuple[TemplateParameter, ...] = ()
 
 
 def find_declarations(text: str) -> list[Declaration]:
@@ -60,9 +70,10 @@ def _read(head: str, scope: str, conditional: bool) -> Iterator[Declaration]:
         start = last_parentheses(head)
         name = re.search(r"[\w:]+$", head[max(0, start - 200) : start].rstrip())
         if name:
-            parameters = split_at_commas(head[start + 1 : head.rindex(")")])
-            names = tuple(_parameter_name(p) for p in parameters if p.strip() not in ("", "void"))
-            yield Declaration(scope + name[0], names, template, conditional)
+            written = split_at_commas(head[start + 1 : head.rindex(")")])
+            declarators = tuple(each for each in written if each.strip() not in ("", "void"))
+            names, heading = tuple(map(_parameter_name, declarators)), tuple(_template_parameters(head))
+            yield Declaration(scope + name[0], names, template, conditional, False, declarators, heading)
     elif _MEMORY.search(head) and not template and not re.search(r"\b(?:extern|__shared__|constexpr)\b", head):
         for declarator in split_at_commas(re.sub(r"\b(?:__align__|alignas)\s*\(\w+\)", " ", head)):
             declarator = declarator.partition("=")[0].partition("[")[0].rstrip()
@@ -71,6 +82,16 @@ def _read(head: str, scope: str, conditional: bool) -> Iterator[Declaration]:
             if name := re.search(r"\w+$", declarator[-200:]):
                 writable = not re.search(r"\b(?:const|__managed__)\b", head)
                 yield Declaration(scope + name[0], None, False, conditional, writable)
+
+
+def _template_parameters(head: str) -> Iterator[TemplateParameter]:
+    if found := re.match(
+        r"template\s*<(.*?)>\s*(?:(?:static|inline|void)\s+)*(?:__global__|__launch)", head, re.DOTALL
+    ):
+        for written in filter(str.strip, split_at_commas(found[1])):
+            declared, _, default = written.partition("=")
+            words = re.findall(r"\w+", declared) or [""]
+            yield TemplateParameter(words[-1], words[0] in ("typename", "class") and len(words) <= 2, default.strip())
 
 
 def _parameter_name(parameter: str) -> str:

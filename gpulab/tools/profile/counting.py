@@ -71,7 +71,7 @@ def profile(launcher: Launcher, values: Sequence[Any]) -> Profile:
             notes = [f"{name} points to code or text, so it had its initial value." for name in skipped]
             counts = _count(loaded, counter)
     assert listing
-    shape, backend = launcher.cache.shape, selection.current()
+    shape, backend = launcher.shape, selection.current()
     threads, rows = math.prod(shape.block), functools.partial(shared_rows, contents.source, found)
     return Profile(found.entry.name, listing, threads, counts, notes, backend.name, backend.description, rows)
 

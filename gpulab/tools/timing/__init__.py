@@ -102,7 +102,8 @@ def time_named(name: str, work: object, bytes: object, flops: object, cold: bool
 
 def time_launch(launcher: Launcher, values: Sequence[Any], bytes: object, flops: object, cold: bool) -> Timing:
     name = launcher.choose(values)[0].entry.name
-    plain = type(launcher)(launcher.kernel, launcher.cache, None)  # Nothing else runs, so its stream does not matter.
+    # Nothing else runs, so its stream does not matter.
+    plain = type(launcher)(launcher.kernel, launcher.cache, launcher.shape, None)
     works = {name: functools.partial(plain.run, values, False)}
     return alone(functools.partial(_measure, works, bytes, flops, cold, False))[name]
 

@@ -23,7 +23,7 @@ _SMALL_GRID, _TURNS = 1 << 20, 5000
 
 
 def trace(launcher: Launcher, values: Sequence[Any], block: object, limit: Any) -> Trace:
-    contents, shape = launcher.kernel._contents, launcher.cache.shape
+    contents, shape = launcher.kernel._contents, launcher.shape
     contents.refuse_if_unloaded()
     kernel, arguments = launcher.choose(values)
     if not _is_whole(limit) or operator.index(limit) < 1:

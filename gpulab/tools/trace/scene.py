@@ -96,6 +96,7 @@ def _as_addresses(history: History, values: Values) -> tuple[str, list[str]]:
     if values.dtype.kind not in "iu" or values.itemsize < 4 or not values.count():
         return "", []
     places = [(array.name, array.address, array.size, array.itemsize) for array in history.arrays]
+    leads = {array.name: array.lead for array in history.arrays}
     places += [(v.name, v.address, v.size, history.itemsize(window)) for window, v in history.shared.items()]
     low, high = int(values.min()), int(values.max())
     near = [place for place in places if place[1] - _NEAR <= low and high <= place[1] + place[2] + _NEAR]
@@ -104,6 +105,7 @@ def _as_addresses(history: History, values: Values) -> tuple[str, list[str]]:
     name, start, size, itemsize = min(near, key=lambda place: max(place[1] - low, low + 1 - place[1] - place[2], 0))
     if start < 1 << 32 and not (start <= low <= start + size and low % itemsize == 0):  # It may be just a number.
         return "", []
+    start += leads.get(name, 0)
     return f" = &{name}[…]", ["" if at is None else f"{(at - start) / itemsize:.10g}" for at in _listed(values)]
 
 

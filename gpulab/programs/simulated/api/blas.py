@@ -133,14 +133,14 @@ def cublasSetVector(
     return cublasSetMatrix(runtime, 1, n, size, source, incx, target, incy, stream)
 
 
-class _Operand(NamedTuple):
+class _Matrix(NamedTuple):
     address: int
     leading: int
     dtype: np.dtype[Any]
     is_flipped: bool = False
 
 
-def _gemm(this: _BlasCall, sizes: tuple[int, int, int], alpha: int, beta: int, *operands: _Operand) -> int:
+def _gemm(this: _BlasCall, sizes: tuple[int, int, int], alpha: int, beta: int, *operands: _Matrix) -> int:
     (m, n, k), computed_in, views = sizes, this.dtype, []
     plain = (m, k), (k, n), (m, n)
     shapes = [shape[::-1] if each.is_flipped else shape for shape, each in zip(plain, operands, strict=True)]
@@ -176,8 +176,8 @@ def cublasSgemm_v2(
     ldc: int,
 ) -> int:
     this = _BlasCall(runtime, handle)
-    left, right = _Operand(a, lda, this.dtype, bool(flips_a)), _Operand(b, ldb, this.dtype, bool(flips_b))
-    return _gemm(this, (m, n, k), alpha, beta, left, right, _Operand(c, ldc, this.dtype))
+    left, right = _Matrix(a, lda, this.dtype, bool(flips_a)), _Matrix(b, ldb, this.dtype, bool(flips_b))
+    return _gemm(this, (m, n, k), alpha, beta, left, right, _Matrix(c, ldc, this.dtype))
 
 
 @call()
@@ -206,9 +206,9 @@ def cublasGemmEx(
         raise runtime.unsupported("cublasGemmEx for bfloat16, fp8 or complex numbers")
     this = _BlasCall(runtime, handle)
     this.dtype = np.dtype(_COMPUTED_IN[computed_in])
-    left = _Operand(a, lda, np.dtype(_TYPES[type_a]), bool(flips_a))
-    right = _Operand(b, ldb, np.dtype(_TYPES[type_b]), bool(flips_b))
-    return _gemm(this, (m, n, k), alpha, beta, left, right, _Operand(c, ldc, np.dtype(_TYPES[type_c])))
+    left = _Matrix(a, lda, np.dtype(_TYPES[type_a]), bool(flips_a))
+    right = _Matrix(b, ldb, np.dtype(_TYPES[type_b]), bool(flips_b))
+    return _gemm(this, (m, n, k), alpha, beta, left, right, _Matrix(c, ldc, np.dtype(_TYPES[type_c])))
 
 
 @call("cublasDgemv_v2")
