@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from gpulab.runtime.registry import modules
     from gpulab.runtime.transfer import to_device, to_host
     from gpulab.tools.timing import compare, time
+    from gpulab.triton.entry_point import from_triton
 
 __version__ = "0.1.0"
 __all__ = [
@@ -60,6 +61,7 @@ __all__ = [
     "devices",
     "doctor",
     "fft",
+    "from_triton",
     "load",
     "memory",
     "modules",
@@ -77,6 +79,7 @@ _HOMES = {
     **dict.fromkeys(("to_device", "to_host"), "gpulab.runtime.transfer"),
     **{name: f"gpulab.monitor.{name}" for name in ("devices", "doctor", "memory")},
     "Exercise": "gpulab.exercises.exercise",
+    "from_triton": "gpulab.triton.entry_point",
     "modules": "gpulab.runtime.registry",
     "strided": "gpulab.backends.strided",
 }

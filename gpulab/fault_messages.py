@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpulab.errors import KernelFault
 from gpulab.launch_config import Bounds
+from gpulab.line_table import quote_origin
 from gpulab.text import blank_comments, quote_line
 
 NEAR_NULL = 1 << 20
@@ -38,7 +39,8 @@ class FaultMessage(NamedTuple):
     ) -> KernelFault:
         shown, culprit = quote_line(text, line) if line else "", f"Thread {thread} of block {block} {self.detail}"
         cause = _store_to_constant(text) if spelling == "trap" and not line else ""
-        rows = f"{kernel} {self.headline}, {at(line, spelling)}", shown, culprit, cause
+        origin = quote_origin(text, line) if line else ""
+        rows = f"{kernel} {self.headline}, {at(line, spelling)}", shown, origin, culprit, cause
         return KernelFault("\n".join(filter(None, rows)), self.kind, line, thread, block, self.argument, self.element)
 
 

@@ -152,3 +152,9 @@ class Listing(NamedTuple):
     """The PTX was compiled from the text, so lines come from its `.loc` directives."""
     file: str
     """The name by which those know the text."""
+
+    @property
+    def language(self) -> str:
+        if not self.compiled:
+            return "ptx"
+        return "python" if self.file.endswith((".py", ">")) else "cuda"  # IPython's cells are <ipython-input-1>.

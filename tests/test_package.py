@@ -9,7 +9,7 @@ import pytest
 import gpulab
 from tests.support import ROOT, SAXPY_PTX, run_python
 
-LEAVES = {"errors", "fault_messages", "launch_config", "multiprocessor", "stopping", "stored", "text"}
+LEAVES = {"errors", "fault_messages", "launch_config", "line_table", "multiprocessor", "stopping", "stored", "text"}
 MAY_IMPORT = {
     **dict.fromkeys([*LEAVES, "ptx", "toolchain", "display"], ""),
     "passes": "ptx",
@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "compiler": "ptx passes toolchain backends",
     "runtime": "ptx passes toolchain backends display compiler tools",
     "tools": "ptx passes toolchain sim backends display compiler runtime",
+    "triton": "ptx toolchain backends display compiler runtime tools",
     "fft": "toolchain sim backends display compiler runtime tools",
     "monitor": "toolchain backends display runtime fft",
     "exercises": "backends display runtime tools",

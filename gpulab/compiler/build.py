@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gpulab.backends.protocol import Program
 from gpulab.compiler.assemble import UNGUARDED, Guards, assemble_guarded
-from gpulab.compiler.entry import Entry, read_entries
+from gpulab.compiler.entry import Entry, read_entries, with_provenance
 from gpulab.compiler.source import Source
 from gpulab.compiler.unassembled import refusals
 from gpulab.compiler.variable import ModuleVariable, read_variables
@@ -27,7 +27,7 @@ from gpulab.ptx.locations import Locator, file_number
 from gpulab.ptx.parser import parse, parse_prototypes
 from gpulab.ptx.printer import print_tree
 from gpulab.ptx.tree import Directive, Function, Tree
-from gpulab.text import Listing, blank_comments, clean, quote_line
+from gpulab.text import blank_comments, clean, quote_line
 from gpulab.toolchain import architectures, assembler, fatbin, locate
 from gpulab.toolchain.assembler import Assembled, Assembler
 from gpulab.toolchain.compilers import choose_compiler
@@ -35,6 +35,7 @@ from gpulab.toolchain.cpp.includes import Includes
 from gpulab.toolchain.cpp.mangling import demangle
 from gpulab.toolchain.cubin import Cubin, read_cubin
 from gpulab.toolchain.diagnostics import CELL, Diagnostic, as_error, read_ptxas_log
+from gpulab.toolchain.source_copies import point_at_copy
 from gpulab.toolchain.translation import KernelCompiler, Translation
 
 _MAX_REMEMBERED = 1 << 20
@@ -185,7 +186,7 @@ class _Builder:
         prototypes = parse_prototypes(text) if unreadable else ()
         entries = self.entries(tree, cubin, log, caveats, prototypes)
         declarations = translation.declarations if translation else ()
-        listing = Listing(source.numbered, compiled=source.language == "cuda", file=CELL)
+        listing = source.listing
         program = Program(tree, assembled and assembled.cubin, machine, "vprintf" in ptx, listing, unreadable_line)
         if not self.may_assemble and (refused := refusals(program)):
             raise as_error(read_ptxas_log(refused, source.numbered, source_line), log + refused)
@@ -222,6 +223,8 @@ class _Builder:
         entries = read_entries(
             tree, cubin, translation, assembler.spill_bytes(log), self.usages, generated, caveats, prototypes
         )
+        if self.source.provenance:
+            return [with_provenance(entry, self.source.provenance) for entry in entries]
         return [entry for entry in entries if not translation or translation.instance in (None, entry.symbol)]
 
     def assemble(self, tool: Assembler, ptx: str, tree: Tree | None) -> tuple[Assembled | None, Guards]:
@@ -229,7 +232,8 @@ class _Builder:
             return None, Guards()
         if not (tree and self.needs.guards):
             return tool.assemble(ptx), Guards()
-        file = CELL if self.source.language == "cuda" else None
+        listing = self.source.listing
+        file = listing.file if listing.compiled else None
         return assemble_guarded(tool, ptx, tree, self.entries(tree, None), file)
 
     def choose_target(self, own: header.Header) -> tuple[str, str]:
@@ -266,7 +270,8 @@ class _Builder:
         self.translations.append(
             self.compiler.translate(source.includes, source.settings, target, relocatable, instance)
         )
-        return self.translations[-1].ptx
+        ptx = self.translations[-1].ptx
+        return point_at_copy(ptx, CELL, source.numbered) if self.may_assemble else ptx
 
     def link(self, tree: Tree, target: str) -> Tree:
         libraries = []

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpulab.compiler import signature
+from gpulab.compiler.elements import Element, bytes_of, family
+from gpulab.compiler.provenance import Provenance, PythonParameter
 from gpulab.compiler.signature import Kind, Parameter
 from gpulab.ptx.analysis.symbols import SymbolGraph
 from gpulab.ptx.analysis.usage import ParameterUsage
@@ -79,6 +81,22 @@ def read_entries(
             entry = replace(entry, name=entry.name + entry.parameter_types)
         entries.append(_with_demands(entry, function, kernel))
     return entries
+
+
+def with_provenance(entry: Entry, provenance: Provenance) -> Entry:
+    """Give the parameters the names and the types that they have in Python."""
+    parameters = tuple(map(_with_python_type, entry.parameters, provenance.parameters))
+    guesses = _unchecked_parameters(entry.parameters)
+    return replace(entry, parameters=parameters, unchecked=tuple(why for why in entry.unchecked if why not in guesses))
+
+
+def _with_python_type(base: Parameter, known: PythonParameter) -> Parameter:
+    named = replace(base, name=known.name, type=known.type, declaration=f"{known.name}: {known.type}", typed=True)
+    element = Element(known.element, 1, bytes_of(known.element), known.alignment) if known.element else None
+    if known.type.startswith("*"):
+        return replace(named, kind=Kind.POINTER, element=element, const=known.type.startswith("*k"))
+    is_float = family(known.element or "") in ("float", "bfloat")
+    return replace(named, kind=Kind.NUMBER if is_float else Kind.INTEGER, element=element if is_float else None)
 
 
 def _synchronizes_grid(tree: Tree, reached: set[str]) -> bool:

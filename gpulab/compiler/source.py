@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gpulab.compiler.provenance import Provenance
 from gpulab.errors import CompileError
 from gpulab.ptx.macros import expand_macros
-from gpulab.text import blank_comments, clean, read_file
+from gpulab.text import Listing, blank_comments, clean, read_file
 from gpulab.toolchain import architectures
 from gpulab.toolchain.cpp.device_code import device_code, has_host_code
 from gpulab.toolchain.cpp.includes import Includes, find_file, gather_includes
+from gpulab.toolchain.diagnostics import CELL
 from gpulab.toolchain.options import Options, as_words, merge_options, sort_options
 
 LANGUAGES = {"ptx": "PTX", "cuda": "CUDA C++", "cubin": "cubin", "fatbin": "fatbin"}
@@ -34,6 +36,15 @@ class Source:
     home: str = ""
     """The folder against which relative includes are resolved."""
     first_line: int = 1
+    provenance: Provenance | None = None
+    """For PTX that gpulab had another compiler write."""
+
+    @property
+    def listing(self) -> Listing:
+        """The text whose lines messages quote."""
+        if self.provenance and self.provenance.path:
+            return Listing(self.provenance.text, compiled=True, file=os.path.basename(self.provenance.path))
+        return Listing(self.numbered, compiled=self.language == "cuda", file=CELL)
 
     @property
     def numbered(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from gpulab.display.markup import escape, span
 from gpulab.display.theme import SYNTAX
 
-_OPENS_FUNCTION = re.compile(r"__global__|__device__[^;=]*\(|\.entry\b|\.func\b")
+_OPENS_FUNCTION = re.compile(r"__global__|__device__[^;=]*\(|\.entry\b|\.func\b|^\s*def \w+\(")
 _LONGEST_LEAD = 16
 _ASSEMBLY = re.compile(
     r"""(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<string>"[^"\n]*")|(?P<modifier>\.[A-Za-z_0-9][\w:]*)
@@ -35,23 +35,24 @@ def _assembly_tokens(text: str) -> Iterator[tuple[str, str]]:
 
 
 @functools.cache
-def _cuda_lexer() -> Any:
+def _lexer(language: str) -> Any:
     from pygments.lexers.c_like import CudaLexer  # type: ignore[import-untyped, unused-ignore]
+    from pygments.lexers.python import PythonLexer  # type: ignore[import-untyped, unused-ignore]
 
-    return CudaLexer(stripnl=False, ensurenl=False)
+    return (PythonLexer if language == "python" else CudaLexer)(stripnl=False, ensurenl=False)
 
 
-def _cuda_tokens(text: str) -> Iterator[tuple[str, str]]:
+def _source_tokens(text: str, language: str) -> Iterator[tuple[str, str]]:
     kinds = {"Comment.Preproc": "modifier", "Name.Builtin": "register", "Keyword": "keyword"}
     kinds |= {"Comment": "comment", "Literal.Number": "number", "Literal.String": "string"}
-    for token, value in _cuda_lexer().get_tokens(text):
+    for token, value in _lexer(language).get_tokens(text):
         yield next((kind for prefix, kind in kinds.items() if str(token).startswith(f"Token.{prefix}")), ""), value
 
 
 def highlight(lines: Sequence[str], language: str) -> list[str]:
-    """The HTML of each line. `language` is `cuda`, `ptx` or `sass`."""
+    """The HTML of each line. `language` is `cuda`, `python`, `ptx` or `sass`."""
     rows, text = [""], "\n".join(lines)
-    for kind, value in _cuda_tokens(text) if language == "cuda" else _assembly_tokens(text):
+    for kind, value in _source_tokens(text, language) if language in ("cuda", "python") else _assembly_tokens(text):
         for index, piece in enumerate(value.split("\n")):
             if index:
                 rows.append("")

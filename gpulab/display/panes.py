@@ -11,6 +11,8 @@ from gpulab.stored import stored
 
 _BANDS = (BLUE, ORANGE, GREEN, PINK, PURPLE, YELLOW, TEAL)
 _MOST_ROWS, _MOST_TEXT_ROWS = 1500, 200
+LINES_A_FILE = 1_000_000
+"""Where the source is several files, each one's lines are numbered from this far after the one before."""
 # An attribute, so that the page needs no script of its own. Where it is stripped, the colours and tooltips remain.
 _LINK = f"""
 const row = event.target.closest('[data-line]');
@@ -40,6 +42,12 @@ class Row(NamedTuple):
     """Ties machine code to its PTX instruction."""
     meaning: str = ""
 
+    @property
+    def label(self) -> str:
+        """`12`, or `2:12` for a line of the second file."""
+        file, line = divmod(self.line or 0, LINES_A_FILE)
+        return f"{file + 1}:{line}" if file else str(line or "")
+
 
 @stored
 class Pane(NamedTuple):
@@ -51,7 +59,8 @@ class Pane(NamedTuple):
         return "\n".join(row.text for row in self.rows)
 
     def cut(self, most: int) -> Sequence[Row]:
-        rest = f"// ... {len(self.rows) - most:,} more lines, in .{self.language.replace('cuda', 'source')}"
+        attribute = self.language if self.language in ("ptx", "sass") else "source"
+        rest = f"// ... {len(self.rows) - most:,} more lines, in .{attribute}"
         return self.rows if len(self.rows) <= most else [*self.rows[:most], Row(rest)]
 
 
@@ -62,7 +71,7 @@ class Panes:
 
     def text(self) -> str:
         def one(pane: Pane) -> str:
-            rows = (f"{row.line or '':>5} | {row.text}".rstrip() for row in pane.cut(_MOST_TEXT_ROWS))
+            rows = (f"{row.label:>5} | {row.text}".rstrip() for row in pane.cut(_MOST_TEXT_ROWS))
             return "\n".join([f"{pane.title}:", *rows])
 
         return "\n".join(map(one, self.panes))
@@ -78,7 +87,7 @@ class Panes:
             rows, shown, is_source = pane.cut(_MOST_ROWS), [], pane is self.panes[0]
             for row, code in zip(rows, highlight([row.text for row in rows], pane.language), strict=True):
                 has = {"data-line": row.line or "", "data-ptx": row.ptx or "", "title": row.meaning or None}
-                numbered = muted(f"{row.line or '':>3} ") + code
+                numbered = muted(f"{row.label:>3} ") + code
                 shown.append(div("hanging" if is_source else "", numbered, has, background=bands.get(row.line)))
             lines = div("wrapped" if is_source else "pre", shown)
             listing = div("code listing", lines, {"data-pane": pane.language}, max_height="460px")

@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -72,10 +73,37 @@ def store(name: str, parts: Sequence[bytes]) -> None:
             os.replace(temporary, folder / f"{name}.gpulab")
         except OSError:
             os.unlink(temporary)
-        _room[folder] = _room.get(folder, 0) - max(len(body) + 32, limit / _MAX_ENTRIES)
-        if _room[folder] < 0:
-            _trim(folder, limit * 7 / 8)
-            _room[folder] = limit / 8
+        _account(folder, len(body) + 32, limit)
+
+
+def keep_file(name: str, file_name: str, text: str) -> Path | None:
+    """An entry that other programs open: a folder with one plain file. Return the file's path, if it is there."""
+    folder, limit, data = directory(), _limit(), text.encode(errors="replace")
+    if not len(data) < limit / 2:
+        return None
+    path = folder.absolute() / f"{name}.gpulab" / file_name
+    with contextlib.suppress(OSError):
+        if path.read_bytes() == data:
+            os.utime(path.parent)
+            return path
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent)
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+        _account(folder, len(data), limit)
+    except OSError:
+        return None
+    return path
+
+
+def _account(folder: Path, added: int, limit: float) -> None:
+    _room[folder] = _room.get(folder, 0) - max(added, limit / _MAX_ENTRIES)
+    if _room[folder] < 0:
+        _trim(folder, limit * 7 / 8)
+        _room[folder] = limit / 8
 
 
 def _trim(folder: Path, budget: float) -> None:
@@ -84,11 +112,12 @@ def _trim(folder: Path, budget: float) -> None:
     for entry in os.scandir(folder):
         if _ENTRY.fullmatch(entry.name):
             with contextlib.suppress(OSError):
-                status = entry.stat()
-                entries.append((status.st_mtime_ns, status.st_size, entry.path))
+                is_folder = entry.is_dir(follow_symlinks=False)
+                size = sum(file.stat().st_size for file in (os.scandir(entry) if is_folder else [entry]))
+                entries.append((entry.stat().st_mtime_ns, size, entry.path, is_folder))
     least = budget / _MAX_ENTRIES
-    for _, size, path in sorted(entries, reverse=True):
+    for _, size, path, is_folder in sorted(entries, reverse=True):
         budget -= max(size, least)
         if budget < 0:
             with contextlib.suppress(OSError):
-                os.unlink(path)
+                (shutil.rmtree if is_folder else os.unlink)(path)

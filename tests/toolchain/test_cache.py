@@ -54,7 +54,7 @@ def test_a_second_process_calls_no_compiler(folder):
 @pytest.mark.nvrtc
 def test_a_corrupt_or_unwritable_cache_changes_no_result(folder, tmp_path):
     expected = run_python(COMPILE)
-    for path in folder.iterdir():
+    for path in filter(os.path.isfile, folder.rglob("*")):
         path.write_bytes(path.read_bytes()[:100])
     assert run_python(COMPILE) == expected
     (tmp_path / "file").touch()

@@ -31,7 +31,6 @@ from gpulab.runtime.launcher import Launcher
 from gpulab.toolchain import architectures, assembler
 from gpulab.toolchain.assembler import Assembler
 from gpulab.toolchain.cubin import read_cubin
-from gpulab.toolchain.diagnostics import CELL
 from gpulab.tools.profile.counts import Counts, Request, Traffic
 from gpulab.tools.profile.padding import shared_rows
 from gpulab.tools.profile.result import Profile
@@ -96,7 +95,7 @@ def build_counting(found: Found, contents: Contents, waits: bool, assembles: boo
     assert program.tree and program.listing
     # Counting takes registers. The copy must launch where the kernel can, with as many blocks if they wait for another.
     warps = min(multiprocessor.warps_with(entry.registers or 1), _FULL_SM if waits else _LARGEST_BLOCK)
-    file = CELL if program.listing.compiled else None
+    file = program.listing.file if program.listing.compiled else None
     registers, (version, target) = min(multiprocessor.registers_for(warps), 255), _header_for(built)
     tree, table = count_kernel(program.tree, entry.symbol, file, registers, architectures.number(target) >= 70)
     cubin, symbols = None, {variable.name for variable in tree.variables}

@@ -72,7 +72,7 @@ class Profile(Reported):
         if not self.findings:
             parts.append(Note("No line wastes much: not sectors, not shared memory's banks, and not lanes."))
         if self.lines:
-            parts.append(HeatMap(_COLUMNS, self._rows(), "cuda" if self._listing.compiled else "ptx"))
+            parts.append(HeatMap(_COLUMNS, self._rows(), self._listing.language))
         blamed = [finding.traffic for finding in self._found if finding.traffic]
         others = sorted((t for t in self._counts.traffic.values() if t not in blamed), key=lambda t: t[:3])
         pictures = [_picture(traffic, traffic in blamed) for traffic in [*blamed, *others][:_MOST_PICTURES]]

@@ -11,6 +11,7 @@ from gpulab.backends import selection
 from gpulab.backends.protocol import Backend
 from gpulab.display.progress import Progress
 from gpulab.errors import LaunchError, trims_frames
+from gpulab.runtime import intercept
 from gpulab.runtime.intercept import Turn, alone
 from gpulab.runtime.launcher import Launcher
 from gpulab.tools.replay import Replay
@@ -106,6 +107,17 @@ def time_launch(launcher: Launcher, values: Sequence[Any], bytes: object, flops:
     plain = type(launcher)(launcher.kernel, launcher.cache, launcher.shape, None)
     works = {name: functools.partial(plain.run, values, False)}
     return alone(functools.partial(_measure, works, bytes, flops, cold, False))[name]
+
+
+def time_for_tuning(launcher: Launcher, values: Sequence[Any]) -> float:
+    """A launch's median. Code that is being timed may need this on its first call, and has the device already."""
+    if not ((turn := intercept.turn) and turn.is_this_threads()):
+        return time_launch(launcher, values, None, None, True).median
+    handler = turn.handler
+    try:
+        return _measure({"": functools.partial(launcher.run, values, False)}, None, None, True, False, turn)[""].median
+    finally:
+        turn.handler = handler
 
 
 @trims_frames

@@ -44,7 +44,7 @@ def scene(history: History, index: int, warp: int | None, fault: KernelFault | N
     earliest = max(min(index - _INSTRUCTIONS // 2, len(history.records) - _INSTRUCTIONS), 0)
     steps = history.records[earliest : earliest + _INSTRUCTIONS] if history.listing.compiled else []
     return Scene(
-        "cuda" if history.listing.compiled else "ptx",
+        history.listing.language,
         dict(enumerate(text[start : start + _LINES], start + 1)),
         record.line,
         dict(enumerate((step.text for step in steps), earliest)),

@@ -1,0 +1,67 @@
+"""From a Triton call to one of gpulab's launches, on the current back end or for the simulator."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulab.backends import selection
+from gpulab.errors import CompileError, LaunchError
+from gpulab.runtime.launch import Launch
+from gpulab.runtime.shape import dimensions
+from gpulab.toolchain import architectures
+from gpulab.triton.compiling import Specialized, Specializer, Variant
+
+_SIMULATED = 80
+"""From sm_90 on, Triton uses wgmma, stmatrix and the tensor memory accelerator, which the simulator lacks."""
+_FIRST_WITH_E4M3 = 89
+
+
+class Prepared(NamedTuple):
+    variant: Variant
+    launch: Launch
+    values: Sequence[Any]
+
+
+class Preparer:
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self._specializers: dict[int, Specializer] = {}
+
+    def prepare(self, grid: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], simulates: bool) -> Prepared:
+        backend = selection.current()
+        capability = architectures.number(backend.arch)
+        if simulates or backend.is_simulated:
+            variant, values, meta = self._for_simulator(capability, arguments, keywords)
+        else:
+            variant, values, meta = self._specializer(capability).specialize(arguments, keywords)
+        needs = variant.metadata
+        x, y, z = dimensions(grid(meta) if callable(grid) else grid, "grid")
+        if min(x, y, z) < 0:
+            raise LaunchError(f"The grid is {(x, y, z)}. It counts programs, so each length is 0 or more.")
+        x *= needs.num_ctas
+        if x * y * z:
+            cluster = needs.num_ctas if needs.num_ctas > 1 else None
+            shape = (x, y, z), variant.threads, needs.shared
+            launch = variant.kernel.configure(*shape, cluster=cluster, cooperative=needs.launch_cooperative_grid)
+        else:
+            launch = variant.kernel.forall(0, variant.threads)
+        for name in variant.scratch:
+            size = x * y * z * getattr(needs, f"{name}_size")
+            values.append(backend.empty((size,), np.dtype(np.uint8)) if size else None)
+        return Prepared(variant, launch, values)
+
+    def _for_simulator(self, device: int, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Specialized:
+        # A cluster shares one program's work out, and one block computes the same.
+        keywords = {name: value for name, value in keywords.items() if name != "num_ctas"}
+        try:
+            return self._specializer(min(device, _SIMULATED)).specialize(arguments, keywords)
+        except CompileError as error:
+            if "fp8e4nv" not in error.log or device < _FIRST_WITH_E4M3:
+                raise
+        return self._specializer(_FIRST_WITH_E4M3).specialize(arguments, keywords)
+
+    def _specializer(self, capability: int) -> Specializer:
+        if capability not in self._specializers:
+            self._specializers[capability] = Specializer(self.function, capability)
+        return self._specializers[capability]
