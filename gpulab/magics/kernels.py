@@ -13,6 +13,7 @@ from typing import Any
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from IPython.display import display
 
+from gpulab.backends.output import warn_at_caller
 from gpulab.compiler.source import Source, from_text, read_path
 from gpulab.errors import CompileError, LaunchError, headline
 from gpulab.magics.edits import CellVersion, Edits
@@ -217,6 +218,11 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
                 'A cell with main() cannot use --link. Name a source file instead, as in -c "helper.cu".'
             )
         run = _check(flags)
+        if late := [word for word in flags.rest if word in ("--args", "--stdin", "--check", "--profile")]:
+            warn_at_caller(
+                f"{late[0]} comes after the path, so it goes to main(). For gpulab's, put it before the path.",
+                UserWarning,
+            )
         typed = flags.stdin.replace("\\n", "\n").removesuffix("\n") + "\n" if flags.stdin else ""
         run_cell(
             make_project(cell, first_line, _options(flags), flags.arch),

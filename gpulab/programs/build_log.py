@@ -21,17 +21,21 @@ _HINTS = {
     rf"\bhelper_\w+\.h.*(?:{_MISSING})": (
         "That header belongs to NVIDIA's cuda-samples, not to CUDA. Copy it into the notebook's folder."
     ),
+    r"\b(?:sdk[A-Z]|gpuGetMax|gpuDevice|checkCudaCap|getCmdLine|_ConvertSMVer)\w*['\"]": (
+        "That belongs to NVIDIA's cuda-samples, and gpulab's stand-ins for their headers lack it. Copy the real "
+        "headers into the notebook's folder."
+    ),
     _MISSING: "Write the header with %%writefile, or add its folder with -I.",
     r'function\("cudaDeviceSynchronize"\) from a __|"cudaDeviceSynchronize" is undefined in device': NO_WAIT_IN_KERNEL,
     "requires separate compilation mode": 'Add -c "-rdc=true".',
-    r"device-side kernel|requires -fgpu-rdc|to __global__ function .* in __(?:global|device)__": (
+    r"device-side kernel|cudaStreamTailLaunch|requires -fgpu-rdc|to __global__ function .* in __(?:global|device)__": (
         "A kernel that launches kernels needs nvcc and g++, and this program was built by clang."
     ),
 }
 
 
 def undefined_symbols(log: str) -> list[str]:
-    return list(dict.fromkeys(gnu or llvm for gnu, llvm in _UNDEFINED.findall(log)))
+    return list(dict.fromkeys((gnu or llvm).replace("__device_stub__", "") for gnu, llvm in _UNDEFINED.findall(log)))
 
 
 def read_log(log: str, project: Project) -> list[Diagnostic]:

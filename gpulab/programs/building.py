@@ -21,7 +21,7 @@ from gpulab.programs.workbench import (
     own_version,
     refuse_shell_characters,
 )
-from gpulab.toolchain import architectures
+from gpulab.toolchain import architectures, cache
 from gpulab.toolchain.nvcc import INSTALL_COMPILER, Nvcc, find_nvcc, how_to_install
 
 _WATCH, _HOOKS = SHARED_NATIVE / "watch.c", Path(__file__).with_name("instrumented") / "hooks.cpp"
@@ -51,7 +51,7 @@ def build_program(project: Project, device_arch: str, has_hooks: bool = False) -
 
 
 def _hook_options(project: Project) -> Iterator[str]:
-    yield from (str(_HOOKS), "-Xcompiler=-g1", "-ldl")
+    yield from ("-Xcompiler=-g1", "-ldl")
     if not {"-G", "--device-debug"} & {*project.options}:
         yield "-lineinfo"
     yield from (f"-Xlinker=--wrap={name}" for name in _HOOKED.findall(_HOOKS.read_text("utf-8")))
@@ -75,7 +75,8 @@ def _options(project: Project, nvcc: Nvcc) -> Iterator[str]:
 def _compile(project: Project, nvcc: Nvcc, words: list[str], has_hooks: bool) -> list[bytes]:
     with Workbench(project, words) as bench:
         refuse_shell_characters(bench.options)
-        command = [nvcc.path, bench.source, "-include", bench.macros, *bench.options, "-o", bench.program]
+        hooks = [_compile_hooks(bench, project, nvcc)] if has_hooks else []
+        command = [nvcc.path, bench.source, *hooks, "-include", bench.macros, *bench.options, "-o", bench.program]
         if not bench.run(command) or not os.path.exists(bench.program):
             if sys.platform != "win32" and not (shutil.which("g++") or any("ccbin" in word for word in words)):
                 raise UnsupportedError(
@@ -84,3 +85,15 @@ def _compile(project: Project, nvcc: Nvcc, words: list[str], has_hooks: bool) ->
             raise failure(bench.log, project)
         parts = [Path(bench.program).read_bytes(), bench.log.encode()]
     return [*parts, json.dumps(read_rows(parts[0], project.texts)).encode()] if has_hooks else parts
+
+
+def _compile_hooks(bench: Workbench, project: Project, nvcc: Nvcc) -> str:
+    """Apart from the user's macros and warnings."""
+    output, key = Path(bench.path("hooks.o")), cache.key("hooks", nvcc, own_version())
+    if parts := cache.fetch(key):
+        output.write_bytes(parts[0])
+    elif bench.run([nvcc.path, "-c", str(_HOOKS), "-o", str(output), "-Wno-deprecated-gpu-targets"]):
+        cache.store(key, [output.read_bytes()])
+    else:
+        raise failure(bench.log, project)
+    return str(output)

@@ -15,6 +15,7 @@ from gpulab.ptx.locations import file_number
 from gpulab.ptx.tree import Brackets, Directive, Function, Instruction, Operand, Tree, Variable, type_size, walk
 from gpulab.sim.engine.regions import DYNAMIC_WINDOW, GENERIC_BASES, RESERVED_WINDOW, VARIABLE_WINDOWS, window_address
 from gpulab.sim.heap import CODE_WINDOW, WINDOW_BITS, Allocation
+from gpulab.sim.status import Refusal, Status
 from gpulab.text import Listing, quote_line
 
 _function_addresses = itertools.count((CODE_WINDOW << WINDOW_BITS) + 16, 16)
@@ -120,7 +121,11 @@ class SymbolTable:
         return self.symbols[symbol].generic
 
     def function_at(self, address: int) -> str:
-        return next(name for name, symbol in self.symbols.items() if symbol.address == address)
+        """The kernel that another one launches."""
+        kernels = (item.name for item in self.tree.items if isinstance(item, Function) and item.kind == "entry")
+        if name := next((name for name in kernels if self.symbols[name].address == address), None):
+            return name
+        raise Refusal(Status.cudaErrorInvalidDeviceFunction, f"{address:#x} is not a kernel.", of_launch="A launch")
 
     def reachable(self, name: str) -> set[str]:
         self._graph = self._graph or SymbolGraph(self.tree)

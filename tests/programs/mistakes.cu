@@ -76,11 +76,17 @@ int main(int, char** words) {
     IF("partly set") cudaMemset(d_x, 0, 1), add<<<1, 1>>>(d_x);
     IF("copied unset") cudaMemcpy(host, d_x, 400, cudaMemcpyDeviceToHost), printf(" %g", host[7]);  // copied unset
     IF("early managed") fill<<<1, 128>>>(shared, 99), printf(" %g", shared[7]);  // early managed
+    IF("early neighbour") fill<<<1, 128>>>(shared + 1, 98), printf(" %g", shared[0]);  // early neighbour
+    IF("early write") fill<<<1, 128>>>(shared, 99), printf(" %d", (int)fwrite(shared, 4, 100, tmpfile()));  // early write
+    IF("early blas") cudaMemset(d_x, 0, 400), cublasSscal(blas, 100, host, shared, 1), printf(" %g", shared[7]);  // early blas
     if (strstr(words[1], "pinned")) fill<<<1, 128, 0, stream>>>(d_x, 99), cudaMemcpyAsync(pinned, d_x, 200, cudaMemcpyDeviceToHost, stream);
     IF("early pinned") cudaStreamSynchronize(other), printf(" %g", pinned[7]);  // early pinned
 
     IF("pinned, waited") cudaStreamSynchronize(stream), printf(" %g", pinned[7]);
     IF("pinned, elsewhere") pinned[70] = 7, printf(" %g", pinned[70]);
+    FILE* file = tmpfile();
+    setvbuf(file, nullptr, _IONBF, 0);
+    IF("pinned, into a file") printf(" %d", (int)fwrite(pinned + 70, 4, 7, file));
     cudaEvent_t event;
     cudaEventCreate(&event), cudaEventRecord(event, stream);
     IF("pinned, by event") cudaStreamWaitEvent(other, event, 0), cudaStreamSynchronize(other), printf(" %g", pinned[7]);

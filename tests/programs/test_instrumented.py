@@ -64,7 +64,7 @@ __global__ void recurse(float* x, int n) { *x = sum(n); }
 int main(int, char** words) {
     float *a, *b, **table, got = 0;
     cudaStream_t stream; cudaGraph_t graph; cudaGraphExec_t ready;
-    IF("reset") cudaMalloc(&a, 4), from_one<<<1, 1>>>(a - 1), cudaDeviceReset();
+    IF("reset") cudaMalloc(&a, 4), cudaMalloc(&b, 4), from_one<<<1, 1>>>(a - 1), cudaDeviceReset();
     cudaMalloc(&a, 1024), cudaMalloc(&b, 1024), cudaMalloc(&table, 8), cudaStreamCreate(&stream);
     cudaMemcpy(table, &b, 8, cudaMemcpyHostToDevice);
     IF("struct") through<<<1, 1>>>({a, 256});
@@ -72,6 +72,7 @@ int main(int, char** words) {
     IF("before") back<<<1, 1>>>(b);
     IF("recursion") recurse<<<1, 1>>>(a, 1 << 20);
     IF("end") back<<<1, 1>>>(a + 256);
+    IF("reset") back<<<1, 1>>>(a + 128), from_one<<<1, 1>>>(a + 128);
     if (strstr("from one, reset", words[1])) from_one<<<1, 1>>>(a - 1), cudaMemcpy(a + 255, a, 4, cudaMemcpyDefault);
     IF("graph") {
         cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), back<<<1, 1, 0, stream>>>(a + 256);
@@ -103,7 +104,7 @@ def test_the_registered_code_gains_copies_of_every_files_kernels(no_gpu, several
     units, instrument = [], session.instrument
     monkeypatch.setattr(session, "instrument", lambda *given: units.append(instrument(*given)) or units[-1])
     with pytest.raises(gpulab.GpuLabError, match="did not check"):
-        prepare(SEVERAL, "parts.cu", backend=SimpleNamespace(arch="sm_90", ordinal=0, description=""))(
+        prepare(SEVERAL, "parts.cu", "-DPRINT", backend=SimpleNamespace(arch="sm_90", ordinal=0, description=""))(
             "x", profiles=True
         )
     (unit,) = units

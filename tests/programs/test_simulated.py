@@ -114,6 +114,9 @@ def test_a_mistake_is_an_error_at_its_line_after_the_output(run, capsys, name, e
         ("partly set", UserWarning, rf"nothing had written.*{D_X}", ""),
         ("copied unset", UserWarning, rf"400 of these 400 bytes of {D_X}", " 0"),
         ("early managed", gpulab.RaceWarning, "before synchronising.*fill, launched at line", " 7"),
+        ("early neighbour", gpulab.RaceWarning, "before synchronising.*fill, launched at line", " 0"),
+        ("early write", gpulab.RaceWarning, "before synchronising.*fill, launched at line", " 100"),
+        ("early blas", gpulab.RaceWarning, "before synchronising.*cublasSscal at line", " 0"),
         ("early pinned", gpulab.RaceWarning, r"pinned \(cudaMallocHost.*cudaMemcpyAsync at line", " 7"),
     ],
 )
@@ -124,7 +127,9 @@ def test_what_a_gpu_may_get_away_with_is_a_warning(run, capsys, name, category, 
     assert capsys.readouterr().out.replace("\n", "") == f"begun{printed}"
 
 
-@pytest.mark.parametrize("way", ["waited", "elsewhere", "by event", "by default stream", "in a callback"])
+@pytest.mark.parametrize(
+    "way", ["waited", "elsewhere", "into a file", "by event", "by default stream", "in a callback"]
+)
 def test_each_way_of_waiting_is_enough(run, capsys, way):
     assert run(f"pinned, {way}") == [] and capsys.readouterr().out == "begun 7"
 

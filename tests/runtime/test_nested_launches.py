@@ -103,3 +103,15 @@ def test_the_simulator_names_a_call_that_it_lacks(sim):
     module = nested("__global__ void k(int* p) { cudaMemsetAsync(p, 0, 4, 0); }")
     with pytest.raises(gpulab.UnsupportedError, match="cudaMemsetAsync inside a kernel"):
         module["k"][1, 1](np.zeros(1, np.int32))
+
+
+def test_a_null_kernel_is_refused_and_the_end_of_a_view_is_not_the_next_ones_start(sim):
+    module = nested("""__device__ void (*chosen)(int*);
+        __global__ void last(int* end) { end[-1] = 7; }
+        __global__ void pass(int* a, int* b) { last<<<1, 1>>>(a + 4); }
+        __global__ void call(int* a) { auto kernel = chosen; kernel<<<1, 1>>>(a); }""")
+    both = gpulab.to_device(np.zeros(8, np.int32))
+    module["pass"][1, 1](both[:4], both[4:])
+    with pytest.warns(UserWarning, match="(?s)A launch did not run, at line 4.*0x0 is not a kernel"):
+        module["call"][1, 1](both)
+    assert both.get()[3] == 7

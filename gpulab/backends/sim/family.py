@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gpulab.errors import KernelFault, LaunchError
-from gpulab.launch_config import Bounds, PackedArguments
+from gpulab.launch_config import Bounds, PackedArguments, Shape
 from gpulab.sim.children import Grid, arguments_of, run_family
 from gpulab.sim.engine.launch_state import DecodedKernel
 from gpulab.sim.image import DecodedModule
@@ -34,15 +34,14 @@ class Family:
             del self._first.launch_child  # It would make a cycle, which would keep the module's memory.
 
     def _accept(self, children: list[tuple[bool, Grid]], child: ChildLaunch) -> None:
-        symbol = self._module.function_at(child.function)
-        name, kernel = str(demangle(symbol)), self._decoded(symbol)
         try:
-            child.shape.check_limits()
-            child.shape.check_shared(name, kernel.shared_bytes, "a launch from a kernel", USUAL_SHARED)
-        except LaunchError as error:
-            message = f"{name} did not run{self._where(child, ', at ')}\n{error}"
+            symbol = self._module.function_at(child.function)
+            name, kernel = str(demangle(symbol)), self._decoded(symbol)
+            _require_launchable(name, kernel, child.shape)
+        except Refusal as refusal:
+            message = f"{refusal.of_launch} did not run{self._where(child, ', at ')}\n{refusal.reason}"
             self._note(Finding("launch", (child.line,) if child.line else (), message))
-            raise Refusal(Status.cudaErrorInvalidConfiguration, str(error)) from None
+            raise
         values = arguments_of(child, self._module.functions[symbol])
         names = [f"argument {position + 1}" for position in range(len(values))]
         call = PackedArguments(values, names, _arrays_in(values, self._first.arguments.arrays), checked=True)
@@ -69,11 +68,20 @@ class Family:
             self._first.findings.append(finding)
 
 
+def _require_launchable(name: str, kernel: DecodedKernel, shape: Shape) -> None:
+    try:
+        shape.check_limits()
+        shape.check_shared(name, kernel.shared_bytes, "a launch from a kernel", USUAL_SHARED)
+    except LaunchError as error:  # Only its first sentence, since the advice is for a launch from Python.
+        raise Refusal(Status.cudaErrorInvalidConfiguration, f"{str(error).partition('. ')[0]}.", name) from None
+
+
 def _arrays_in(values: Sequence[bytes], arrays: Sequence[Bounds]) -> list[Bounds]:
-    """A pointer into one of the first launch's arrays keeps that array's bounds and name."""
+    """A pointer into one of the first launch's arrays keeps its bounds and name, unless it may be another's end."""
     found = []
     for position, value in enumerate(values):
         pointer = int.from_bytes(value, "little") if len(value) == 8 else 0
-        if holders := [array for array in arrays if 0 <= pointer - array.address < array.size]:
+        holders = [array for array in arrays if 0 <= pointer - array.address < array.size]
+        if holders and all(pointer != array.address + array.size for array in arrays):
             found.append(max(holders, key=lambda array: array.size)._replace(position=position, offset=None))
     return found

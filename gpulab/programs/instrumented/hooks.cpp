@@ -51,11 +51,13 @@ cudaError_t allocated(const char* name, cudaError_t status, void** made, size_t 
 size_t apart(size_t size) { return size && size % 256 == 0 ? size + 1 : size; }
 }  // namespace
 
-// watch.c has the plain launches, and calls this.
+// watch.c has the plain launches and the reset, and calls these.
 extern "C" int gpulab_divert(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
                              cudaStream_t stream, int is_per_thread) {
     return divert({grid, block, shared, stream}, kernel, arguments, is_per_thread);
 }
+
+extern "C" void gpulab_reset() { call("reset", {}); }
 
 HOOK(__cudaRegisterFatBinary, void**, Fatbin* own) {
     Word other = call("register_code", {(Word)own, (Word)find});

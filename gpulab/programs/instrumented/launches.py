@@ -12,7 +12,7 @@ import numpy as np
 from gpulab.backends import fault_report
 from gpulab.compiler.entry import Entry
 from gpulab.compiler.signature import Kind
-from gpulab.errors import KernelFault
+from gpulab.errors import BackendError, KernelFault
 from gpulab.fault_messages import NEAR_NULL
 from gpulab.launch_config import Bounds, PackedArguments, Shape
 from gpulab.passes.count.table import TABLE
@@ -62,8 +62,10 @@ class CopyRunner:
         )
         return Shape((x, y, z), (block[0], block[1], block[2]), shared), stream
 
-    def is_captured(self, launch: ProgramLaunch) -> bool:
-        return self._driver.ask("i", "cuStreamIsCapturing", before=(self.shape_of(launch)[1],)) != (0,)
+    def is_captured(self, launch: ProgramLaunch) -> bool | None:
+        """None if its stream cannot take a launch at all."""
+        found = self._driver.ask("i", "cuStreamIsCapturing", before=(self.shape_of(launch)[1],))
+        return None if found is None else found != (0,)
 
     def run(
         self, launch: ProgramLaunch, guarded: GuardedKernel | None, counting: CountingCopy | None, file: str
@@ -106,14 +108,13 @@ class CopyRunner:
 
     def before_free(self) -> None:
         """A page that was made later could take the place of what is freed, where a stale pointer would reach it."""
-        if self._driver.ask("Q", "cuCtxGetId", before=(0,)):
-            with self._beside_captures():
-                self._page()
+        with self._beside_captures(), contextlib.suppress(BackendError):  # The memory may be full, or the context lost.
+            self._page()
 
     @contextlib.contextmanager
     def _beside_captures(self) -> Iterator[None]:
         """Allocating and waiting would otherwise spoil a capture on another stream."""
-        self._driver.do("cuThreadExchangeStreamCaptureMode", mode := self._driver.put("i", _RELAXED))
+        self._driver.status("cuThreadExchangeStreamCaptureMode", mode := self._driver.put("i", _RELAXED))
         (before,) = struct.unpack("<i", self._channel.read(mode, 4).data)
         yield
         self._driver.status("cuThreadExchangeStreamCaptureMode", self._driver.put("i", before))

@@ -52,6 +52,9 @@ class GpuMemory:
         if (block := self._blocks.get(address)) and not block.freed:
             block.freed = place
 
+    def forget(self) -> None:
+        self._blocks.clear()
+
     def last_at(self, address: int) -> DeviceBlock | None:
         """The newest block that has held an address."""
         return next((block for block in reversed(self._blocks.values()) if not block.gap(address)), None)

@@ -67,6 +67,8 @@ class Session:
                 if self._runner and self._invocation.checks:
                     self._runner.before_free()
                 self._memory.free(first, self._lines.place(request.frames))
+            case "reset":
+                self._memory.forget()
             case "crashed":
                 raise self._crash(first, second, self._lines.place(request.frames))
             case name if name.startswith("cuda") and second:
@@ -99,8 +101,9 @@ class Session:
         if not (found := self._driver.ask("Q", "cudaGetFuncBySymbol", host)):
             return False
         launch = ProgramLaunch(name := short_name(entry), entry, found[0], configuration, arguments, place)
-        if self._runner.is_captured(launch):
-            self._skip(name, checks, profiles, "its launch was captured into a graph")
+        if (is_captured := self._runner.is_captured(launch)) is not False:
+            if is_captured:
+                self._skip(name, checks, profiles, "its launch was captured into a graph")
             return False
         counting = unit.counting.get(symbol) if profiles else None
         guarded = unit.guarded.get(symbol + (counting.suffix if counting else ""))

@@ -12,8 +12,9 @@ typedef struct { const void* kernel; dim3 grid, block; size_t shared; int status
 int cudaDeviceSynchronize(void), cudaPeekAtLastError(void), __real_cudaDeviceReset(void);
 const char *cudaGetErrorName(int), *cudaGetErrorString(int);
 int cudaFuncGetName(const char**, const void*) __attribute__((weak));
-/* instrumented/hooks.cpp has this, if it is linked. It says whether gpulab has run the launch. */
+/* instrumented/hooks.cpp has these, if it is linked. The first says whether gpulab has run the launch. */
 int gpulab_divert(const void*, dim3, dim3, void**, size_t, void*, int) __attribute__((weak));
+void gpulab_reset(void) __attribute__((weak));
 int __real_main(int, char**, char**);
 void __real_exit(int) __attribute__((noreturn));
 
@@ -57,6 +58,7 @@ static void look(void) {
 
 int __wrap_cudaDeviceReset(void) {
     look();
+    if (gpulab_reset) gpulab_reset();
     return __real_cudaDeviceReset();
 }
 

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from gpulab.programs.lines import Row, read_rows
 from gpulab.programs.project import Project
-from gpulab.programs.simulated.ir import ALLOCATORS, mark_lines, rows_of_marks, wrap_allocators
+from gpulab.programs.simulated.ir import WRAPPED, mark_lines, rows_of_marks, wrap_allocators
 from gpulab.programs.workbench import SAMPLES_HEADERS, SHARED_NATIVE, refuse_shell_characters
 from gpulab.toolchain import architectures
 from gpulab.toolchain.clang import HEADERS, Clang, find_clang, is_forced
@@ -84,7 +84,7 @@ class NvccCompiler:
             *options,
             *alone,
             "-lpthread",
-            *(f"-Xlinker=--wrap={n}" for n in ALLOCATORS),
+            *(f"-Xlinker=--wrap={n}" for n in WRAPPED),
         ]
 
 

@@ -42,9 +42,10 @@ def run_grid(runtime: Runtime, grid: QueuedGrid) -> None:
 
 
 def _accept(runtime: Runtime, parent: RegisteredKernel, children: list[tuple[bool, Grid]], child: ChildLaunch) -> None:
-    function, listing = runtime.code.child(parent, child.function), parent.module.listing
+    listing = parent.module.listing
     place = HostLine(listing.file, child.line or 0, quote_line(listing.text, child.line or 0))
     try:
+        function = runtime.code.child(parent, child.function)
         require_launchable(function, child.shape, is_child=True)
     except Refusal as refusal:
         runtime.failures.setdefault(("launch", place), FailedCall("launch", place, refusal, is_seen=True))
@@ -85,7 +86,7 @@ def _run_alone(runtime: Runtime, grid: QueuedGrid, children: list[tuple[bool, Gr
             category = RaceWarning if finding.kind == "race" else UserWarning
             runtime.warn_once((function, finding.kind, finding.lines), prefix + reword(finding.message), category)
     for address, (first, end) in (job.written or {}).items():
-        runtime.timeline.wrote(runtime.memory.find(address), first, end, title)
+        runtime.timeline.wrote(runtime.memory.find(address), first, end, title, is_kernels=True)
     if (total := sum(runtime.seconds.values())) > runtime.next_notice and time.perf_counter() - start < _SHORT:
         runtime.output.end_line()
         runtime.output.show(f"[Simulating has so far taken {runtime.describe_time()}.]\n")

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from gpulab.programs.lines import Row
 
-ALLOCATORS = "malloc calloc realloc free _Znwm _Znam _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm".split()
+WRAPPED = "malloc calloc realloc free fread fwrite _Znwm _Znam _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm".split()
 """Those that `native/host_arrays.cpp` wraps. On Windows a final `m` is a `y`."""
-_ALLOCATOR = rf"@({'|'.join(re.sub('m$', '[my]', name) for name in ALLOCATORS)})(?![\w.$])"
+_WRAPPED_NAME = rf"@({'|'.join(re.sub('m$', '[my]', name) for name in WRAPPED)})(?![\w.$])"
 _LINE_BITS = 20
 _NODE = re.compile(r"^!(\d+) = (?:distinct )?!DI\w+\((.*)\)$", re.MULTILINE)
 _FIELD = re.compile(r'\b(line|scope|file|inlinedAt|filename): (?:!?(\d+)|"([^"]*)")')
@@ -20,9 +20,9 @@ _MARKED = re.compile(
 
 def wrap_allocators(ir: str) -> str:
     """A program that defines one itself keeps them all."""
-    if re.search(rf"^define [^@]*{_ALLOCATOR}", ir, re.MULTILINE):
+    if re.search(rf"^define [^@]*{_WRAPPED_NAME}", ir, re.MULTILINE):
         return ir
-    return re.sub(_ALLOCATOR, lambda name: f"@__wrap_{re.sub('y$', 'm', name[1])}", ir)
+    return re.sub(_WRAPPED_NAME, lambda name: f"@__wrap_{re.sub('y$', 'm', name[1])}", ir)
 
 
 def mark_lines(ir: str, texts: Mapping[str, str]) -> str:

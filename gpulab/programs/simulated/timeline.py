@@ -25,6 +25,7 @@ class PendingWrite:
     start: int
     end: int
     writer: str
+    is_kernels: bool = False
 
     @property
     def key(self) -> tuple[MemoryBlock, int, int]:
@@ -87,10 +88,13 @@ class Timeline:
         strict = [stream for stream in self.streams if stream.capture and not stream.capture.is_relaxed]
         self._refuse_capture(strict, Status.cudaErrorStreamCaptureUnsupported)
 
-    def wrote(self, block: MemoryBlock | None, start: int, end: int, writer: str) -> None:
+    def wrote(self, block: MemoryBlock | None, start: int, end: int, writer: str, is_kernels: bool = False) -> None:
         """The work that is running has written these bytes of a block."""
         if block and block.kind is not MemoryType.DEVICE and start < end:
-            write, is_new = PendingWrite(block, start, end, writer), (block, start, end) not in self._pending
+            write, is_new = (
+                PendingWrite(block, start, end, writer, is_kernels),
+                (block, start, end) not in self._pending,
+            )
             self._pending[block, start, end] = write
             self.running.follows.add(write)
             if is_new:
@@ -121,9 +125,13 @@ class Timeline:
         self.release(write for write in self._pending.values() if write.block is block)
 
     def touched(self, block: MemoryBlock, distance: int) -> PendingWrite | None:
-        """Let the host at a closed page. Return the write that it did not wait for, unless that is only nearby."""
+        """Let the host at a closed page. Return the write that it did not wait for, unless that is only nearby.
+
+        Beside a kernel's write to managed memory counts too, or a loop from element 0 would open the page unseen.
+        """
         for write in self._pending.values():
-            if write.block is block and write.start <= distance < write.end:
+            is_wide = write.is_kernels and block.kind is MemoryType.MANAGED
+            if write.block is block and distance in (write.pages if is_wide else range(write.start, write.end)):
                 self.release([write])
                 return write
         self._channel.protect(block.address + distance - distance % mmap.PAGESIZE, mmap.PAGESIZE, is_open=True)

@@ -1,3 +1,4 @@
+// flags: --args "--last=7 -quiet"
 // In the style of NVIDIA's samples, whose helper headers are not here.
 #include <helper_cuda.h>
 #include "helper_functions.h"
@@ -16,7 +17,8 @@ int main(int argc, char **argv) {
     getLastCudaError("square");
     checkCudaErrors(cudaMemcpy(x.data(), d_x, 32, cudaMemcpyDeviceToHost));
     sdkStopTimer(&timer);
-    std::cout << x[7] << (sdkGetTimerValue(&timer) > 0 ? ", timed" : "") << std::endl;
+    if (checkCmdLineFlag(argc, (const char **)argv, "quie")) return 1;
+    std::cout << x[getCmdLineArgumentInt(argc, (const char **)argv, "last")] << (sdkGetTimerValue(&timer) > 0 ? ", timed" : "") << std::endl;
     sdkDeleteTimer(&timer);
     checkCudaErrors(cudaFree(d_x));
 }

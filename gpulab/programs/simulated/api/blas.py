@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.programs.simulated.api.copies import DEFAULT, Rows, copy
+from gpulab.programs.simulated.memory import MemoryBlock
 from gpulab.programs.simulated.runtime import Runtime, Word, call
 from gpulab.programs.simulated.timeline import Stream, Work
 from gpulab.sim.status import Refusal
@@ -36,10 +37,14 @@ class _BlasCall:
     """One call. Matrices are in column-major order."""
 
     def __init__(self, runtime: Runtime, handle: int) -> None:
-        self.runtime, self.handle = runtime, runtime.held(handle, Handle)
-        self.name = runtime.request.name.removesuffix("_v2")
+        self.runtime, self.name = runtime, runtime.request.name.removesuffix("_v2")
+        try:
+            self.handle = runtime.held(handle, Handle)
+        except Refusal as refusal:
+            raise runtime.error(f"{self.name} has a bad handle", refusal.reason, "Call cublasCreate first.") from None
         self.dtype = np.dtype({"D": "f8", "H": "f2"}.get(self.name.replace("cublasI", "cublas")[6].upper(), "f4"))
         self.stream: Stream = runtime.stream(self.handle.stream)
+        self._last: tuple[MemoryBlock | None, int, int] = None, 0, 0
 
     def matrix(self, label: str, address: int, rows: int, columns: int, leading: int, step: int = 1) -> NDArray[Any]:
         size = self.dtype.itemsize
@@ -49,6 +54,8 @@ class _BlasCall:
                 raise self.runtime.error(f"{self.name} was given a host pointer", f"{label} must be on the device.")
         except Refusal as refusal:
             raise self.runtime.error(f"{self.name} would go outside {label}", refusal.reason) from None
+        if block := self.runtime.memory.find(address):
+            self._last = block, address - block.address, address - block.address + span
         data = self.runtime.memory.read(address, span) if span else bytearray(size)
         view = np.ndarray((rows, columns), self.dtype, data, 0, (abs(step) * size, leading * size))
         return view[::-1] if step < 0 else view
@@ -72,13 +79,26 @@ class _BlasCall:
         return 0
 
     def submit(self, work: Work) -> int:
-        self.runtime.timeline.submit(self.stream, work)
+        """The work writes the last array that was named."""
+        (block, start, end), writer = self._last, f"{self.name}{self.runtime.place().at()}"
+
+        def quietly() -> None:
+            with np.errstate(all="ignore"):
+                work()
+            self.runtime.timeline.wrote(block, start, end, writer)
+
+        self.runtime.timeline.submit(self.stream, quietly)
         return 0
 
     def update(self, out: NDArray[Any], product: Work, alpha: int, beta: int) -> int:
-        """A `beta` of 0 leaves `out` unread."""
-        scale, kept = self.scalar("alpha", alpha), self.scalar("beta", beta)
-        return self.submit(lambda: np.copyto(out, scale * product() + (kept * out if kept else 0), "unsafe"))
+        """A `beta` of 0 leaves `out` unread, and an `alpha` of 0 the factors. `out` was named last."""
+        last, scale, kept = self._last, self.scalar("alpha", alpha), self.scalar("beta", beta)
+        self._last = last
+
+        def work() -> None:
+            np.copyto(out, (scale * product() if scale else 0) + (kept * out if kept else 0), "unsafe")
+
+        return self.submit(work)
 
 
 @call()
@@ -118,6 +138,8 @@ def cublasSetMatrix(
     runtime: Runtime, rows: int, columns: int, size: int, source: Word, lda: int, target: Word, ldb: int, stream: Word
 ) -> int:
     """Only the Async forms are given a stream."""
+    if min(rows, columns) < 0 or min(size, lda, ldb) <= 0:
+        return _refuse(runtime, "No count can be negative, and the sizes and steps must be above 0.")
     into, out_of = Rows(target, rows * size, columns, ldb * size), Rows(source, rows * size, columns, lda * size)
     try:
         copy(runtime, into, out_of, DEFAULT, stream if runtime.request.name.endswith("Async") else None)
@@ -249,10 +271,15 @@ def cublasSdot_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, y:
     return this.reduce(out, this.dtype, lambda: left @ right)
 
 
+def _counted(n: int, step: int) -> int:
+    """A call on one vector takes none of it, if its step does not go forwards."""
+    return max(n, 0) if step > 0 else 0
+
+
 @call("cublasDscal_v2")
 def cublasSscal_v2(runtime: Runtime, handle: Word, n: int, alpha: Word, x: Word, incx: int) -> int:
     this = _BlasCall(runtime, handle)
-    scale, out = this.scalar("alpha", alpha), this.vector("x", x, max(n, 0), incx)
+    scale, out = this.scalar("alpha", alpha), this.vector("x", x, _counted(n, incx), incx)
     return this.submit(lambda: np.multiply(out, scale, out=out))
 
 
@@ -266,7 +293,7 @@ def cublasScopy_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, y
 @call("cublasDasum_v2", "cublasSnrm2_v2", "cublasDnrm2_v2")
 def cublasSasum_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, out: Word) -> int:
     this = _BlasCall(runtime, handle)
-    values, order = this.vector("x", x, max(n, 0), incx), 1 if this.name.endswith("asum") else 2
+    values, order = this.vector("x", x, _counted(n, incx), incx), 1 if this.name.endswith("asum") else 2
     return this.reduce(out, this.dtype, lambda: np.linalg.norm(values.astype("f8"), order))
 
 
@@ -274,5 +301,5 @@ def cublasSasum_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, o
 def cublasIsamax_v2(runtime: Runtime, handle: Word, n: int, x: Word, incx: int, out: Word) -> int:
     """It counts from 1."""
     this = _BlasCall(runtime, handle)
-    values = this.vector("x", x, max(n, 0), incx)
+    values = this.vector("x", x, _counted(n, incx), incx)
     return this.reduce(out, np.dtype("i4"), lambda: int(np.abs(values).argmax()) + 1 if values.size else 0)
