@@ -1,5 +1,6 @@
 """Host cost of one launch of saxpy. Batches are short, so that the launch queue never fills."""
 
+import itertools
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,6 +16,13 @@ from measuring import SAXPY, hardware, interleaved, seconds, show
 import gpulab
 
 N, BATCH = 1024, 500
+PACKED = """
+struct Saxpy { float a; const float* x; float* y; int n; };
+__global__ void packed(Saxpy s) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < s.n) s.y[i] = s.a * s.x[i] + s.y[i];
+}
+"""
 IN_CPP = """
 #include <chrono>
 #include <cstdio>
@@ -87,6 +95,29 @@ def main(folder):
     show(f"Host cost of a launch ({hardware()})", interleaved(samplers, 200) | in_cpp(folder), "RawKernel")
 
 
+def with_pytorch():
+    """Each way has a module of its own, as it would in a program of its own."""
+    x, y = torch.rand(2, N, device="cuda")
+    scope = globals() | {"x": x, "y": y, "weight": torch.nn.Parameter(x), "side": torch.cuda.Stream()}
+    scope |= {"column": torch.rand(N, 4, device="cuda")[:, 0], "grids": itertools.cycle(range(4, 1004))}
+    statements = {
+        "a held launch": "launch(2.0, x, y, N, check=False)",
+        "an nn.Parameter as input": "launch(2.0, weight, y, N, check=False)",
+        "configure(..., stream=s) each time": "kernel.configure(4, 256, stream=side)(2.0, x, y, N, check=False)",
+        "1000 grid sizes in turn": "kernel[next(grids), 256](2.0, x, y, N, check=False)",
+        "a strided view": "launch(2.0, gpulab.strided(column), y, N, check=False)",
+        "a struct, as a tuple": "packed((2.0, x, y, N), check=False)",
+        "a struct, as a dict": "packed({'a': 2.0, 'x': x, 'y': y, 'n': N}, check=False)",
+        "Triton": "triton_saxpy[(4,)](2.0, x, y, N, 256)",
+    }
+    samplers = {}
+    for name, statement in statements.items():
+        module = gpulab.compile_cuda(SAXPY + PACKED)
+        own = {"kernel": module["saxpy"], "launch": module["saxpy"][4, 256], "packed": module["packed"][4, 256]}
+        samplers[name] = sampler(statement, scope | own)
+    show("With PyTorch tensors", interleaved(samplers, 100), "a held launch")
+
+
 def in_cpp(folder):
     """Measured after the rest: two processes taking turns on the GPU would slow each other."""
     (folder / "launch.cu").write_text(SAXPY + IN_CPP)
@@ -100,3 +131,4 @@ def in_cpp(folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         main(Path(folder))
+    with_pytorch()

@@ -89,6 +89,8 @@ class Contents:
         """Those that have been checked, by the way in which they were written."""
         self.instances: dict[Build, str] = {}
         """The name under which each template instance was compiled."""
+        self.given_addresses: dict[str, dict[str, None]] = {}
+        """By a kernel's symbol, the arguments that have been passed as addresses."""
         self.checked_for_clock: set[str] = set()
         self.lock = threading.RLock()
         self._catalogs: dict[Needs, _Catalog] = {}

@@ -10,6 +10,7 @@ from gpulab.errors import LaunchError, trims_frames
 from gpulab.launch_config import GRID_LIMITS, Shape
 from gpulab.runtime import summary
 from gpulab.runtime.contents import Found
+from gpulab.runtime.dynamo import DYNAMO, breaks_graph, is_tracing, modules, untraced
 from gpulab.runtime.launch import Launch, launch, launch_of
 from gpulab.runtime.launch_cache import LaunchCache
 from gpulab.runtime.launcher import Launcher, NamedKernel
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from gpulab.tools.inspect import Inspection
     from gpulab.tools.occupancy import Occupancy
 
+_BY_ADDRESS = (
+    "{} was given as an address, so it is checked against its whole allocation, which may hold other arrays. "
+    "Pass the array, or gpulab.strided(view)."
+)
 _MOST_CACHES = 256
 _MOST_BLOCKS, _MOST_ROWS, _ = GRID_LIMITS
 _new_tuple = tuple.__new__
@@ -80,6 +85,7 @@ class Kernel(NamedKernel, Reported):
         for built, entry in self._candidates():
             refusal = built.program.pending and built.program.pending.wait().refusals.get(entry.symbol)
             reasons += [*entry.unchecked, refusal] if refusal else entry.unchecked
+            reasons += map(_BY_ADDRESS.format, self._contents.given_addresses.get(entry.symbol, ()))
         return tuple(dict.fromkeys(reasons))
 
     @property
@@ -123,7 +129,7 @@ class Kernel(NamedKernel, Reported):
     @overload
     def __getitem__(self, key: tuple[Dimensions, Dimensions]) -> Launch: ...
     def __getitem__(self, key: Any) -> Launch | Kernel:
-        if isinstance(key, str) and self._contents.template(self._name):
+        if isinstance(key, str) and self._is_template():
             return self._module[f"{self._name}<{key}>"]
         if not (isinstance(key, tuple) and len(key) == 2):
             raise LaunchError(
@@ -134,6 +140,9 @@ class Kernel(NamedKernel, Reported):
 
     def _remembered(self, grid: Any, block: Any, shared: int = 0, stream: object = None) -> Launch:
         """Check a block once, though it is written out for every launch of a loop, and perhaps with another grid."""
+        if DYNAMO in modules and is_tracing():
+            made: Launch = untraced(self._remembered)(grid, block, shared, stream)
+            return made
         if type(grid) is int:
             x, y, z = grid, 1, 1
         elif _is_plain(grid) and len(grid) <= 3:
@@ -153,6 +162,10 @@ class Kernel(NamedKernel, Reported):
             _keep(self._contents.shapes, key, (made._launcher.cache, made._launcher.shape))
         return made
 
+    @breaks_graph
+    def _is_template(self) -> bool:
+        return bool(self._contents.template(self._name))
+
     def _settled(self) -> list[Found]:
         """Empty for a template, whose instance a launch chooses."""
         return [] if self._contents.open_template(self._name) else self._candidates()
@@ -166,6 +179,7 @@ class Kernel(NamedKernel, Reported):
             return any("__cluster_dims__" in text for text in self._contents.source.includes.texts)
         return any(each.entry.required_cluster for each in settled)
 
+    @breaks_graph
     def _launch(self, shape: Shape, stream: object) -> Launch:
         handle = None if stream is None else _stream_key(stream)
         key = self._name, shape if self._depends_on_grid(shape) else shape[1:], handle

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpulab.errors import LaunchError, trim_frames, trims_frames
 from gpulab.launch_config import Triple
+from gpulab.runtime.dynamo import DYNAMO, is_tracing, modules, untraced
 from gpulab.runtime.intercept import alone, in_turn
 from gpulab.runtime.launcher import Launcher
 from gpulab.stored import restore
@@ -109,6 +110,9 @@ def launch_of(launcher: Launcher) -> Launch:
 
 
 def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None, **others: Any) -> None:
+    if DYNAMO in modules and is_tracing():
+        untraced(launch)(launcher, *arguments, check=check, **others)
+        return
     if others:
         named = ", ".join(others)
         del arguments, others

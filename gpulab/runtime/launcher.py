@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpulab.backends.arrays import ORDERED_AFTERWARDS
+from gpulab.backends.bare_addresses import UNKNOWN_MEMORY, holds_address
 from gpulab.backends.output import warn_at_caller
 from gpulab.backends.protocol import Argument
 from gpulab.errors import LaunchError
@@ -112,6 +113,9 @@ class Launcher:
         (built, entry), device_module, function, shape, _, arguments = loaded
         arrays = [argument.array for argument in arguments if argument.array]
         in_place = not any(array.on_host or array.library not in ORDERED_AFTERWARDS for array in arrays)
+        if bare := [argument.name for argument in arguments if holds_address(argument)]:
+            arrays.append(UNKNOWN_MEMORY)
+            self.kernel._contents.given_addresses.setdefault(entry.symbol, {}).update(dict.fromkeys(bare))
         wait = check or not in_place
         stale = device_module.stale_copies(built)
         if check:

@@ -15,6 +15,7 @@ from gpulab.display.report import Report, Reported
 from gpulab.errors import BackendError, CompileError, UnknownNameError, UnsupportedError
 from gpulab.runtime import registry, summary
 from gpulab.runtime.contents import Contents
+from gpulab.runtime.dynamo import breaks_graph
 from gpulab.runtime.globals import Globals, device_array
 from gpulab.runtime.kernel import Kernel
 
@@ -55,6 +56,7 @@ class Module(Reported):
         """All that the compiler and the assembler said."""
         return self._contents.first.log
 
+    @breaks_graph
     def __getitem__(self, name: str) -> Kernel:
         """A kernel by its source name. A template such as `"reduce<float, 256>"` is compiled on request."""
         if not isinstance(name, str):

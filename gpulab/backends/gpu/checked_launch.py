@@ -14,6 +14,7 @@ from gpulab.backends.gpu.function import DriverFunction
 from gpulab.backends.gpu.pages import Page
 from gpulab.backends.gpu.parameters import ParameterBlock
 from gpulab.backends.gpu.probe import launches_block
+from gpulab.backends.gpu.torch_blocks import PooledMemory
 from gpulab.backends.gpu.waiting import still_busy
 from gpulab.backends.proofs import Proofs
 from gpulab.errors import UnsupportedError
@@ -54,7 +55,8 @@ class CheckedLaunch:
             copy.check(self.shape)
 
     def pack(self) -> ParameterBlock:
-        added = fault_report.pack(self.guarded, self.shape, self.call, self.find)
+        find = functools.partial(fault_report.find_range, PooledMemory(self.device), self.guarded, self.call)
+        added = fault_report.pack(self.guarded, self.shape, self.call, find)
         return ParameterBlock.holding([*self.call.parameters, added])
 
     def run(self, shape: Shape, values: bytearray, address: int, stream: int, held: object) -> None:

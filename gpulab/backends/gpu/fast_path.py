@@ -1,16 +1,18 @@
 """Gives the fast path of a launch its driver calls and its streams, where the arguments allow one."""
 
+import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cupy
 
+from gpulab.backends.bare_addresses import holds_address
 from gpulab.backends.gpu.checked_launch import CheckedLaunch
 from gpulab.backends.gpu.context import FAILURES
 from gpulab.backends.gpu.fast_path_source import LIBRARIES, size_of, write_fast_path
 from gpulab.backends.gpu.function import DriverFunction
-from gpulab.backends.gpu.streams import follow, handle_of, is_capturing, torch_stream_getter
+from gpulab.backends.gpu.streams import current_streams, follow, handle_of, is_capturing, torch_stream_getter
 from gpulab.backends.protocol import Argument, FastPath, origin_of
 from gpulab.errors import LaunchError
 from gpulab.launch_config import Shape
@@ -41,7 +43,15 @@ def make_fast_path(
     needs_preparing = "stream" if library == "cupy" else "stream or current_of_cupy(ordinal).ptr"
     if stream is not None:
         needs_preparing = "True" if handle_of(stream) else "stream"
+    if any(map(holds_address, arguments)):
+        scope["prepare"], needs_preparing = functools.partial(_prepare_alone, function, scope["prepare"]), "True"
     return write_fast_path(arguments, library, scope, launch, needs_preparing, added or ())
+
+
+def _prepare_alone(function: DriverFunction, prepare: Callable[[int], int], producer: int) -> int:
+    if len(current_streams(function.device.ordinal)) > 1:
+        raise LaunchError("The general path orders a launch after several streams.")
+    return prepare(producer)
 
 
 def _added_words(launch: CheckedLaunch, arguments: Sequence[Argument], library: str) -> list[str] | None:

@@ -69,7 +69,8 @@ def _plan_cache() -> Any:
     return cupy.fft.config.get_plan_cache()
 
 
-def _torch() -> Any:
+def torch_cuda() -> Any:
+    """`torch.cuda`, if PyTorch is using a GPU."""
     torch = sys.modules.get("torch")
     return torch.cuda if torch and torch.cuda.is_initialized() else None
 
@@ -114,7 +115,7 @@ def read(ordinal: int) -> Pools:
                 plans=cache.get_curr_size(),
                 plan_bytes=cache.get_curr_memsize(),
             )
-    if torch := _torch():
+    if torch := torch_cuda():
         used = torch.memory_allocated(ordinal)
         pools = pools._replace(torch=Pool(used, torch.memory_reserved(ordinal) - used))
     return pools._replace(jax=_jax_pool(ordinal))
@@ -137,5 +138,5 @@ def release(ordinal: int) -> None:
             _plan_cache().clear()
             for pool in _cupy_pools():
                 pool.free_all_blocks()
-        if torch := _torch():
+        if torch := torch_cuda():
             torch.empty_cache()

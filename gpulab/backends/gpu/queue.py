@@ -1,6 +1,7 @@
 """Copies and launches on one stream, in order with the streams of the arrays' libraries."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
+from gpulab.backends.bare_addresses import HIGHEST_ADDRESS, LOWEST_ADDRESS, UNKNOWN_MEMORY
 from gpulab.backends.gpu import driver, printing
 from gpulab.backends.gpu.context import Context
 from gpulab.backends.gpu.image import GpuFunction
 from gpulab.backends.gpu.parameters import ParameterBlock
-from gpulab.backends.gpu.streams import follow, handle_of, is_capturing, order, producer_of
+from gpulab.backends.gpu.streams import current_streams, follow, handle_of, is_capturing, order, producer_of
+from gpulab.backends.gpu.torch_blocks import PooledMemory
 from gpulab.errors import LaunchError
 from gpulab.launch_config import PackedArguments, Shape
 
 _runtime = cupy.cuda.runtime
-_LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 32, 1 << 49
 _MOST_MISSES = 1 << 16
 
 
@@ -40,7 +42,9 @@ class GpuQueue:
                     f"An array is on GPU {array.device}, but gpulab is using GPU {device.ordinal}. "
                     f"Call gpulab.use({array.device}), or copy it with gpulab.to_device(a)."
                 )
-            if not array.on_host and (producer := producer_of(array, device.ordinal)) is not None:
+            if array is UNKNOWN_MEMORY:
+                producers += current_streams(device.ordinal)
+            elif not array.on_host and (producer := producer_of(array, device.ordinal)) is not None:
                 producers.append(producer)
         if stream is not None:
             self.stream = handle_of(stream)
@@ -51,6 +55,10 @@ class GpuQueue:
         self.capturing = is_capturing(self.stream)  # Following a capturing stream joins its capture.
         # With a stream of the caller's choosing, what follows is the caller's to order.
         self.followers = others if stream is None else set()
+
+    @functools.cached_property
+    def _pooled(self) -> PooledMemory:
+        return PooledMemory(self.device)
 
     def hand_back(self) -> None:
         for follower in self.followers:
@@ -110,10 +118,15 @@ class GpuQueue:
     def pointees(self, data: NDArray[np.uint8]) -> Iterator[tuple[int, int]]:
         """From the top down, since two small integers side by side look like a low address."""
         words = data[: data.size // 8 * 8].view(np.uint64)
-        words, misses = np.unique(words[(words >= _LOWEST_ADDRESS) & (words < _HIGHEST_ADDRESS)]), 0
+        words, misses = np.unique(words[(words >= LOWEST_ADDRESS) & (words < HIGHEST_ADDRESS)]), 0
         while words.size and misses < _MOST_MISSES:
-            if found := self.device.allocation_at(int(words[-1])):
-                yield from _mappings(int(words[-1]), *found)
+            found = self.device.allocation_at(address := int(words[-1]))
+            if found and (block := self._pooled.block_at(address)):
+                found = block.address, block.size
+                if block.used:
+                    yield block.address, block.used
+            elif found:
+                yield from _mappings(address, *found)
             words, misses = words[: words.searchsorted(np.uint64(found[0])) if found else -1], misses + (not found)
 
 

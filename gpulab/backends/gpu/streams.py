@@ -8,6 +8,7 @@ import cupy
 
 from gpulab.backends.arrays import ArrayView
 from gpulab.backends.gpu.driver import call, cuda
+from gpulab.backends.gpu.pools import torch_cuda
 from gpulab.errors import LaunchError
 
 _LEGACY = (0, 1)
@@ -34,6 +35,15 @@ def producer_of(array: ArrayView, ordinal: int) -> int | None:
         stream: int | None = array.owner.__cuda_array_interface__.get("stream")
         return stream
     return None
+
+
+def current_streams(ordinal: int) -> list[int]:
+    """Of every library, with the default stream last."""
+    streams = {
+        int(cupy.cuda.get_current_stream(ordinal).ptr),
+        *([torch_stream_getter()(ordinal)] if torch_cuda() else []),
+    }
+    return sorted(streams, reverse=True)
 
 
 def torch_stream_getter() -> Callable[[int], int]:

@@ -66,7 +66,7 @@ class Simulator:
             raise UnsupportedError(
                 'The simulator has no streams. Leave out stream=, or switch to a GPU with gpulab.use("gpu").'
             )
-        if any(not view.on_host and view.library != "sim" for view in arrays):
+        if any(not view.on_host and view.library not in ("sim", "address") for view in arrays):
             raise LaunchError(
                 "An array is on a GPU, but gpulab is using the simulator. "
                 'Copy it with gpulab.to_device(a), or call gpulab.use("gpu").'
