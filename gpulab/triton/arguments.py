@@ -1,6 +1,7 @@
 """A Triton call's arguments: as Triton's compiler must see them, and as the PTX takes them."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gpulab.backends.strided import StridedView, strided
 from gpulab.compiler.provenance import PythonParameter
 from gpulab.errors import LaunchError, UnsupportedError
 
+PLAIN = frozenset({int, float, bool, type(None)})
 _ALIGNMENT = 16  # Triton compiles a version with wide loads and stores for pointers that are multiples of this.
 _FLOATS = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 _ELEMENTS = {
@@ -33,9 +35,29 @@ class Pointer:
         return self.address
 
 
+def _read_tensor(tensor: Any) -> Pointer | None:
+    if tensor.layout is not sys.modules["torch"].strided or not (element := _known_elements.get(tensor.dtype)):
+        return None
+    return Pointer(tensor if tensor.is_contiguous() else strided(tensor), tensor.data_ptr(), element)
+
+
+def _read_device_array(array: Any) -> Pointer | None:
+    if not (element := _known_elements.get(array.dtype)):
+        return None
+    return Pointer(array if array.flags.c_contiguous else strided(array), array.data.ptr, element)
+
+
+_READERS = {"torch": _read_tensor, "cupy": _read_device_array, "sim": _read_device_array}
+_known_classes: dict[type, Callable[[Any], Pointer | None]] = {}
+_known_elements: dict[object, str] = {}
+"""With these two, an array like an earlier one is not described twice: the launch itself checks all the rest."""
+
+
 def for_triton(name: str, value: Any) -> Any:
     """What Triton can specialise on, for an argument that is not a `tl.constexpr`."""
-    if value is None or type(value) in (int, float, bool):
+    if (read := _known_classes.get(type(value))) and (known := read(value)):
+        return known
+    if type(value) in PLAIN:
         return value
     if isinstance(value, np.generic):
         return for_triton(name, value.item())
@@ -62,6 +84,8 @@ def for_triton(name: str, value: Any) -> Any:
     if view.element not in _ELEMENTS:
         fix = "View it as pairs of floats." if view.element.startswith("complex") else "Convert it to numbers."
         raise LaunchError(f"{name} is an array of {view.element}, which Triton has no type for. {fix}")
+    if view.owner is value and view.library in _READERS:
+        _known_classes[type(value)], _known_elements[value.dtype] = _READERS[view.library], view.element
     return Pointer(value if view.contiguous else strided(value), view.address, view.element)
 
 
@@ -83,6 +107,8 @@ class PassedValue(NamedTuple):
     type: str
     is_multiple_of_16: bool
     value: Any
+    path: tuple[int, ...]
+    """Its position among the function's parameters, and then in each tuple."""
 
     def parameter(self) -> PythonParameter:
         if not isinstance(self.value, Pointer):
@@ -91,11 +117,24 @@ class PassedValue(NamedTuple):
         return PythonParameter(self.name, self.type, self.value.element, _ALIGNMENT if self.is_multiple_of_16 else 1)
 
 
-def flatten(names: Iterable[str], specialization: Iterable[Any], values: Iterable[Any]) -> Iterator[PassedValue]:
+def flatten(
+    names: Iterable[str], specialization: Iterable[Any], values: Iterable[Any], path: tuple[int, ...] = ()
+) -> Iterator[PassedValue]:
     """Tuples are passed item by item. What was compiled in is left out: constexprs, None, and integers that are 1."""
-    for name, (kind, attributes), value in zip(names, specialization, values, strict=True):
+    for index, (name, (kind, attributes), value) in enumerate(zip(names, specialization, values, strict=True)):
         if isinstance(kind, tuple):
             inner = [f"{name}_{field}" for field in getattr(value, "_fields", range(len(kind)))]
-            yield from flatten(inner, zip(kind, attributes or [None] * len(kind), strict=True), value)
+            yield from flatten(inner, zip(kind, attributes or [None] * len(kind), strict=True), value, (*path, index))
         elif kind != "constexpr":
-            yield PassedValue(name, kind, isinstance(attributes, str) and "D" in attributes, value)
+            yield PassedValue(name, kind, isinstance(attributes, str) and "D" in attributes, value, (*path, index))
+
+
+def pick(values: Sequence[Any], paths: Iterable[tuple[int, ...]]) -> list[Any]:
+    """The arguments of a launch, from where `flatten` found those of an earlier one."""
+    picked = []
+    for path in paths:
+        value: Any = values
+        for index in path:
+            value = value[index]
+        picked.append(value.array if type(value) is Pointer else value)
+    return picked

@@ -24,7 +24,7 @@ from gpulab.runtime.kernel import Kernel
 from gpulab.runtime.module import create
 from gpulab.text import quote_line
 from gpulab.triton import tidying
-from gpulab.triton.arguments import PassedValue, Pointer, flatten, for_triton
+from gpulab.triton.arguments import PLAIN, Pointer, flatten, for_triton, pick
 
 
 class Variant(NamedTuple):
@@ -38,18 +38,12 @@ class Variant(NamedTuple):
     constants: Mapping[str, object]
     """What was compiled in, by name."""
     multiples_of_16: Sequence[str]
+    paths: Sequence[tuple[int, ...]]
+    """Where a call has the value for each of the PTX's parameters."""
 
     @property
     def threads(self) -> int:
         return int(WARP * self.metadata.num_warps)
-
-
-class Specialized(NamedTuple):
-    variant: Variant
-    values: list[Any]
-    """For the PTX's parameters, less the scratch pointers."""
-    meta: dict[str, Any]
-    """What a grid that is a function gets: every parameter of the function, by name."""
 
 
 class _SourceInFile(ASTSource):  # type: ignore[misc]
@@ -70,34 +64,34 @@ class Specializer:
         self.constexprs = {parameter.name for parameter in function.params if parameter.is_constexpr}
         self.variants: dict[object, Variant] = {}
 
-    def specialize(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Specialized:
-        names = self.function.arg_names
-        given = dict(zip(names, arguments, strict=False))
-        if len(arguments) > len(names) or not given.keys().isdisjoint(keywords):
+    def specialize(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Variant, list[Any]]:
+        """The variant for a call, and the values for its PTX's parameters, less the scratch pointers."""
+        names, see = self.function.arg_names, self._seen_by_triton
+        if len(arguments) > len(names):
             raise self._mismatch(arguments, keywords)
-        given |= keywords
-        seen = {name: self._seen_by_triton(name, value) for name, value in given.items()}
+        positional = [
+            each if type(each) in PLAIN else see(name, each) for name, each in zip(names, arguments, strict=False)
+        ]
+        named = {name: each if type(each) in PLAIN else see(name, each) for name, each in keywords.items()}
         try:
-            bound, specialization, options = self.bind(**seen)
+            bound, specialization, options = self.bind(*positional, **named)
         except TypeError as error:
             raise self._mismatch(arguments, keywords, error) from None
         except OverflowError:
             raise LaunchError(f"An integer given to {self.function.__name__} does not fit in 64 bits.") from None
-        passed = list(flatten(names, specialization, bound.values()))
-        elements = tuple(each.value.element for each in passed if isinstance(each.value, Pointer))
-        # As keys, 1, 1.0 and True are the same.
-        key = tuple(specialization), tuple(type(value) for _, value in specialization), str(options), elements
+        values = [*bound.values()]
+        # As keys, 1, 1.0 and True are the same, and so are two arrays that were reinterpreted as one type.
+        kinds = [each.element if type(each) is Pointer else type(each) for each in values]
         try:
-            variant = self.variants.get(key)
+            variant = self.variants.get(key := (*specialization, *kinds, str(options)))
         except TypeError:
             raise LaunchError(
                 f"A constexpr of {self.function.__name__} is a list or a dict, which can change. Pass a tuple."
             ) from None
         if variant is None:
-            variant = self.variants[key] = self._build(bound, specialization, options, passed)
+            variant = self.variants[key] = self._build(bound, specialization, options)
         self._refuse_changed_globals()
-        values = [each.value.array if isinstance(each.value, Pointer) else each.value for each in passed]
-        return Specialized(variant, values, {name: given.get(name, value) for name, value in bound.items()})
+        return variant, pick(values, variant.paths)
 
     def _seen_by_triton(self, name: str, value: Any) -> Any:
         if name in self.constexprs or name not in self.function.arg_names:
@@ -120,10 +114,8 @@ class Specializer:
                     "Define the function again, and call from_triton on that."
                 )
 
-    def _build(
-        self, bound: dict[str, Any], specialization: Any, options: dict[str, Any], passed: list[PassedValue]
-    ) -> Variant:
-        function = self.function
+    def _build(self, bound: dict[str, Any], specialization: Any, options: dict[str, Any]) -> Variant:
+        function, passed = self.function, list(flatten(bound, specialization, bound.values()))
         compiled = self._compile(bound, specialization, options)
         metadata = compiled.metadata
         ptx, scratch = tidying.name_parameters(compiled.asm["ptx"], metadata.name, [each.name for each in passed])
@@ -136,7 +128,7 @@ class Specializer:
         kinds = dict(zip(bound, specialization, strict=True))
         constants = {name: value for name, value in bound.items() if kinds[name][0] == "constexpr"}
         multiples = [each.name for each in passed if each.is_multiple_of_16]
-        return Variant(module[metadata.name], metadata, scratch, constants, multiples)
+        return Variant(module[metadata.name], metadata, scratch, constants, multiples, [each.path for each in passed])
 
     def _compile(self, bound: dict[str, Any], specialization: Any, options: dict[str, Any]) -> Any:
         function = self.function

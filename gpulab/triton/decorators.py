@@ -37,7 +37,9 @@ class Decorated:
 
     def __init__(self, outermost: Any) -> None:
         self._outermost = function = outermost
+        self._tuners = []
         while isinstance(function, Autotuner | Heuristics):
+            self._tuners += [function] if isinstance(function, Autotuner) else []
             function = function.fn
         if type(function).__name__ == "InterpretedFunction":
             raise UnsupportedError(
@@ -51,6 +53,13 @@ class Decorated:
         self._preparer = Preparer(function)
         self._chosen: dict[object, Any] = {}
         self._launched: set[object] = set()
+
+    @property
+    def has_hooks(self) -> bool:
+        """Whether a launch may do more than run the kernel."""
+        in_configs = any(config.pre_hook for tuner in self._tuners for config in tuner.configs)
+        resets = any(tuner.reset_to_zero or tuner.user_defined_pre_hook for tuner in self._tuners)
+        return in_configs or resets or bool(self.function.pre_run_hooks)
 
     def prepare(self, call: TritonCall, keywords: Keywords) -> Prepared:
         return self._through(self._outermost, call, keywords)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from gpulab.display.report import Note, Report, Reported
-from gpulab.errors import KernelFault, LaunchError, trims_frames
-from gpulab.launch_config import Triple
+from gpulab.errors import KernelFault, LaunchError, trim_frames, trims_frames
 from gpulab.runtime import summary
+from gpulab.runtime.launch import Launch
 from gpulab.triton import messages
 from gpulab.triton.compiling import Variant
 from gpulab.triton.decorators import Decorated, Purpose, TritonCall
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
     from gpulab.tools.timing.result import Timing
     from gpulab.tools.trace.result import Trace
 
+_Result = TypeVar("_Result")
+
 
 class TritonKernel(Reported):
     """Made by `gpulab.from_triton`. Launch it with `kernel[grid](*arguments, **constexprs)`.
@@ -33,7 +34,7 @@ class TritonKernel(Reported):
     def __init__(self, function: Any) -> None:
         self._decorated = Decorated(function)
         self._name: str = self._decorated.function.__name__
-        self._latest: tuple[Variant, Triple] | None = None
+        self._latest: tuple[Variant, Launch] | None = None
 
     def __getitem__(self, grid: Any) -> TritonLaunch:
         return TritonLaunch(self, grid)
@@ -69,10 +70,10 @@ class TritonKernel(Reported):
 
         if arguments or keywords:
             return self[1].inspect(*arguments, **keywords)
-        variant, grid = self._used_last()
-        return inspect(variant.kernel, variant.metadata.shared, messages.launch_recipe(variant, grid))
+        variant, launch = self._used_last()
+        return inspect(variant.kernel, variant.metadata.shared, messages.launch_recipe(variant, launch.grid))
 
-    def _used_last(self) -> tuple[Variant, Triple]:
+    def _used_last(self) -> tuple[Variant, Launch]:
         if self._latest is None:
             raise LaunchError(
                 f"Triton compiles {self._name} for its arguments, and it has had none yet. "
@@ -108,62 +109,70 @@ class TritonLaunch:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
         """Run with guards and wait. With `check=False`, a GPU runs exactly Triton's PTX, and this returns at once."""
         ours = self._take(keywords, "check")
-        with self._prepared(Purpose.LAUNCH, arguments, keywords) as (_, launch, values):
-            launch(*values, **ours)
+        variant, launch, values = self._prepare(Purpose.LAUNCH, arguments, keywords)
+        _run(variant, launch, *values, **ours)
 
     @trims_frames
     def bind(self, /, *arguments: Any, **keywords: Any) -> Callable[..., None]:
         """Return this launch with its arguments fixed. It is compiled and tuned now; `check=` can still be given."""
-        with self._prepared(Purpose.MEASURE, arguments, keywords) as (_, launch, values):
-            launch.bind(*values)
-        return functools.partial(self, *arguments, **keywords)
+        variant, launch, values = self._prepare(Purpose.MEASURE, arguments, keywords)
+        bound = launch.bind(*values)
+        if self._kernel._decorated.has_hooks:
+            return functools.partial(self, *arguments, **keywords)
+        return functools.partial(_run, variant, bound)
 
     @trims_frames
     def sanitize(self, /, *arguments: Any, **keywords: Any) -> Findings:
         """Run on the simulator, and list every fault, race, uninitialised read and divergent barrier."""
-        with self._prepared(Purpose.SIMULATE, arguments, keywords) as (_, launch, values):
-            return launch.sanitize(*values)
+        _, launch, values = self._prepare(Purpose.SIMULATE, arguments, keywords)
+        return launch.sanitize(*values)
 
     @trims_frames
     def time(self, /, *arguments: Any, **keywords: Any) -> Timing:
         """The kernel's time on the device. It also takes `bytes`, `flops` and `cold`."""
         ours = self._take(keywords, "bytes", "flops", "cold")
-        with self._prepared(Purpose.MEASURE, arguments, keywords) as (_, launch, values):
-            return launch.time(*values, **ours)
+        variant, launch, values = self._prepare(Purpose.MEASURE, arguments, keywords)
+        return _run(variant, launch.time, *values, **ours)
 
     @trims_frames
     def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
         """Count, for each Python line, its instructions, active lanes, sectors and bank conflicts."""
-        with self._prepared(Purpose.MEASURE, arguments, keywords) as (_, launch, values):
-            return launch.profile(*values)
+        variant, launch, values = self._prepare(Purpose.MEASURE, arguments, keywords)
+        return _run(variant, launch.profile, *values)
 
     @trims_frames
     def trace(self, /, *arguments: Any, **keywords: Any) -> Trace:
         """Record the steps of one program on the simulator. It also takes `block`, its index, and `limit`."""
         ours = self._take(keywords, "block", "limit")
-        with self._prepared(Purpose.SIMULATE, arguments, keywords) as (_, launch, values):
-            return launch.trace(*values, **ours)
+        _, launch, values = self._prepare(Purpose.SIMULATE, arguments, keywords)
+        return launch.trace(*values, **ours)
 
     @trims_frames
     def inspect(self, /, *arguments: Any, **keywords: Any) -> Inspection:
         """The Python, the PTX and the machine code for these arguments. Nothing runs."""
-        with self._prepared(Purpose.READ, arguments, keywords):
-            return self._kernel.inspect()
+        self._prepare(Purpose.READ, arguments, keywords)
+        return self._kernel.inspect()
 
     def _take(self, keywords: dict[str, Any], *names: str) -> dict[str, Any]:
         parameters = self._kernel._decorated.function.arg_names
         return {name: keywords.pop(name) for name in names if name in keywords and name not in parameters}
 
-    @contextlib.contextmanager
-    def _prepared(self, purpose: Purpose, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[Prepared]:
+    def _prepare(self, purpose: Purpose, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Prepared:
         prepared = self._kernel._decorated.prepare(TritonCall(self._grid, arguments, purpose), keywords)
         if purpose is not Purpose.SIMULATE or not self._kernel._latest:  # On a GPU, that is not the code that runs.
-            self._kernel._latest = prepared.variant, prepared.launch.grid
-        try:
-            yield prepared
-        except KernelFault as fault:
-            fault.args = (f"{fault}\n{messages.accesses_in_helpers(prepared.variant, fault.line)}".rstrip(),)
-            raise
+            self._kernel._latest = prepared.variant, prepared.launch
+        return prepared
 
     def __repr__(self) -> str:
         return f"<launch of {self._kernel._name}: grid {'from a function' if callable(self._grid) else self._grid}>"
+
+
+def _run(variant: Variant, work: Callable[..., _Result], /, *values: Any, **options: Any) -> _Result:
+    try:
+        return work(*values, **options)
+    except BaseException as error:
+        del work, values
+        if isinstance(error, KernelFault):
+            error.args = (f"{error}\n{messages.accesses_in_helpers(variant, error.line)}".rstrip(),)
+        trim_frames(error)
+        raise

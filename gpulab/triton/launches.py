@@ -1,5 +1,6 @@
 """From a Triton call to one of gpulab's launches, on the current back end or for the simulator."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +11,12 @@ from gpulab.errors import CompileError, LaunchError
 from gpulab.runtime.launch import Launch
 from gpulab.runtime.shape import dimensions
 from gpulab.toolchain import architectures
-from gpulab.triton.compiling import Specialized, Specializer, Variant
+from gpulab.triton.compiling import Specializer, Variant
 
 _SIMULATED = 80
 """From sm_90 on, Triton uses wgmma, stmatrix and the tensor memory accelerator, which the simulator lacks."""
 _FIRST_WITH_E4M3 = 89
+_capability = functools.cache(architectures.number)
 
 
 class Prepared(NamedTuple):
@@ -26,17 +28,20 @@ class Prepared(NamedTuple):
 class Preparer:
     def __init__(self, function: Any) -> None:
         self.function = function
+        self._defaults = {each.name: each.default for each in function.params if each.has_default}
         self._specializers: dict[int, Specializer] = {}
 
     def prepare(self, grid: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], simulates: bool) -> Prepared:
         backend = selection.current()
-        capability = architectures.number(backend.arch)
+        capability = _capability(backend.arch)
         if simulates or backend.is_simulated:
-            variant, values, meta = self._for_simulator(capability, arguments, keywords)
+            variant, values = self._for_simulator(capability, arguments, keywords)
         else:
-            variant, values, meta = self._specializer(capability).specialize(arguments, keywords)
+            variant, values = self._specializer(capability).specialize(arguments, keywords)
         needs = variant.metadata
-        x, y, z = dimensions(grid(meta) if callable(grid) else grid, "grid")
+        if callable(grid):
+            grid = grid(self._defaults | dict(zip(self.function.arg_names, arguments, strict=False)) | dict(keywords))
+        x, y, z = dimensions(grid, "grid")
         if min(x, y, z) < 0:
             raise LaunchError(f"The grid is {(x, y, z)}. It counts programs, so each length is 0 or more.")
         x *= needs.num_ctas
@@ -51,7 +56,9 @@ class Preparer:
             values.append(backend.empty((size,), np.dtype(np.uint8)) if size else None)
         return Prepared(variant, launch, values)
 
-    def _for_simulator(self, device: int, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Specialized:
+    def _for_simulator(
+        self, device: int, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Variant, list[Any]]:
         # A cluster shares one program's work out, and one block computes the same.
         keywords = {name: value for name, value in keywords.items() if name != "num_ctas"}
         try:

@@ -77,6 +77,12 @@ def tuned_total(**options):
 
 
 @triton.jit
+def in_place(x, SHIFT: tl.constexpr, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(x + i, tl.load(x + (i + SHIFT) % BLOCK) * 2)
+
+
+@triton.jit
 def misshapen(x):
     tl.store(x + tl.arange(0, 100), 0)
 

@@ -51,6 +51,13 @@ def test_reductions_get_their_shared_memory(backend):
     assert not launch.sanitize(x, out, 300, BLOCK=512)
 
 
+def test_spare_threads_that_load_an_element_too_are_no_race_but_a_shift_in_place_is(sim):
+    launch = wrapped(kernels.in_place)[(1,)]
+    assert not launch.sanitize(numbers(64), SHIFT=0, BLOCK=64)
+    (race,) = launch.sanitize(numbers(64), SHIFT=32, BLOCK=64)
+    assert race.kind == "race" and "tl.debug_barrier()" in race.message
+
+
 def test_a_pipelined_dot_takes_a_transposed_matrix_with_its_strides(backend):
     a, b, c = numbers(128, 96, dtype=np.float16), numbers(64, 96, dtype=np.float16).T, np.zeros((128, 64), np.float32)
     launch, arguments = wrapped(kernels.matmul)[2, 1], (a, b, c, 96, (96, 1), (1, 96), 64)

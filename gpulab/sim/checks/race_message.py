@@ -23,6 +23,7 @@ _BLOCKS = "Blocks run in any order, and no barrier joins them: write to a second
 _IF_BLOCKS = " If other blocks use these elements too, no barrier can help: write to a second array."
 _READ_OF_ATOMIC = "Only one of them is atomic. Drop the plain read, since an atomic returns the old value, or read "
 _SET_EARLIER = "Only one of them is atomic, and no barrier joins blocks: set it on the host, or in an earlier launch."
+_IN_TRITON = {", or bar.sync in PTX": "", "__syncthreads()": "tl.debug_barrier()", "atomicAdd": "tl.atomic_add"}
 
 
 class Race(NamedTuple):
@@ -42,12 +43,16 @@ def describe(launch: LaunchState, race: Race, distance: int, size: int) -> str:
     first, second = ("wrote" if kind.writes else "read" for kind in race.kinds)
     lines = sorted({place.line for place in places if place.line})
     where = f"between lines {lines[0]} and {lines[1]}" if len(lines) == 2 else at(places[1])
+    remedy = _remedy(race, block == other_block, launch.blocks)
+    if launch.kernel.listing.language == "python":
+        for cuda, triton in _IN_TRITON.items():
+            remedy = remedy.replace(cuda, triton)
     return (
         f"{launch.job.name} has a race on {element.array} in {race.region.space} memory, {where}\n"
         f"{quote(launch, *places)}"
         f"Thread {thread} of block {block} {first} {element} {at(places[0])}, and thread {other}"
         f"{'' if block == other_block else f' of block {other_block}'} {second} it {at(places[1])}, "
-        f"with nothing to order them.\n{_remedy(race, block == other_block, launch.blocks)}"
+        f"with nothing to order them.\n{remedy}"
     )
 
 

@@ -190,6 +190,9 @@ class Shadow:
             if AccessKind.STRONG_WRITE in (kind, touch.kind) and not reporter.guesses.isdisjoint((earlier, place)):
                 continue
             racing = (times == time) & ~(same_warp & (place.volatile and earlier.volatile))
+            if kind is AccessKind.READ and place.predicate and place.predicate == earlier.predicate:
+                # A reader of the same block that skips this store never uses what it read.
+                racing &= (others // size != threads // size) | np.isin(others, touch.threads + ordering.batch.first)
             lines = frozenset({earlier.line, place.line})
             if racing.any() and reporter.is_news("race", region.space, region.name, lines):
                 apart = racing & ~same_warp  # The better example, since no lockstep can excuse it.

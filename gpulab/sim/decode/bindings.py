@@ -7,11 +7,12 @@ import numpy as np
 
 from gpulab.errors import UnsupportedError
 from gpulab.ptx.analysis.cfg import ControlFlow
-from gpulab.ptx.analysis.effects import has_result
+from gpulab.ptx.analysis.effects import has_result, written_by
+from gpulab.ptx.analysis.needed import needed_only_under
 from gpulab.ptx.analysis.printf import PrintCalls
 from gpulab.ptx.analysis.scopes import Body
 from gpulab.ptx.analysis.words import find_words
-from gpulab.ptx.tree import Function, Variable, names_in, type_size
+from gpulab.ptx.tree import Function, Instruction, Variable, names_in, type_size
 from gpulab.sim.engine.routine import Routine
 from gpulab.sim.operation import storage
 from gpulab.sim.symbols import ModuleSymbol, SymbolTable
@@ -60,6 +61,19 @@ class DecodeContext:
         self.words = find_words(self.flow.body)
         self.unrounded = {word.rounded_at: self._register(np.dtype(np.uint8), None) for word in self.words.values()}
         """For each instruction that rounds the address of one of those: a hidden register for its low byte."""
+
+    @functools.cached_property
+    def _needed_under(self) -> dict[str, str]:
+        return needed_only_under(instruction for _, instruction in self.flow.body.instructions())
+
+    def predicate_of(self, instruction: Instruction) -> str | None:
+        """For a `Place`."""
+        if "global" not in instruction.modifiers or self.module.listing.language != "python":
+            return None
+        if instruction.opcode == "st":
+            return instruction.guard
+        guards = {self._needed_under.get(name) for name in written_by(instruction)}
+        return guards.pop() if instruction.opcode == "ld" and len(guards) == 1 else None
 
     @functools.cached_property
     def prints(self) -> PrintCalls:

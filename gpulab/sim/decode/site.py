@@ -51,9 +51,8 @@ class Site:
         self.instruction = instruction
         self.operands = instruction.operands
         self.spelled = Form(instruction.opcode, instruction.modifiers)
-        self.step = DecodedInstruction(
-            Place(context.line, str(self.spelled), "volatile" in self.spelled), instruction=instruction
-        )
+        place = Place(context.line, str(self.spelled), "volatile" in self.spelled, context.predicate_of(instruction))
+        self.step = DecodedInstruction(place, instruction=instruction)
         self.guard_applied = False
         self._blend: Reader | None = None
 

@@ -32,6 +32,8 @@ class Place(NamedTuple):
     line: int | None
     spelling: str
     volatile: bool = False
+    predicate: str | None = None
+    """In Triton's code: a global store's guard, or the guard without which a thread drops what a load gave it."""
 
 
 class AccessKind(enum.IntEnum):
