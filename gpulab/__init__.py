@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from gpulab.monitor.memory import memory
     from gpulab.runtime.compiling import compile_cuda, compile_ptx, load, use
     from gpulab.runtime.registry import modules
+    from gpulab.runtime.tensor_maps import tensor_map
+    from gpulab.runtime.textures import texture
     from gpulab.runtime.transfer import to_device, to_host
     from gpulab.tools.timing import compare, time
     from gpulab.triton.entry_point import from_triton
@@ -66,6 +68,8 @@ __all__ = [
     "memory",
     "modules",
     "strided",
+    "tensor_map",
+    "texture",
     "time",
     "to_device",
     "to_host",
@@ -82,6 +86,8 @@ _HOMES = {
     "from_triton": "gpulab.triton.entry_point",
     "modules": "gpulab.runtime.registry",
     "strided": "gpulab.backends.strided",
+    "tensor_map": "gpulab.runtime.tensor_maps",
+    "texture": "gpulab.runtime.textures",
 }
 
 if not TYPE_CHECKING:

@@ -43,15 +43,20 @@ class ArrayView:
     def size(self) -> int:
         return math.prod(self.shape) * self.itemsize if self.extent is None else self.extent
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes."""
+        if self.contiguous:
+            return tuple(self.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        if self.library == "torch":
+            return tuple(step * self.itemsize for step in self.owner.stride())
+        return tuple(self.owner.__cuda_array_interface__["strides"] if self.library == "other" else self.owner.strides)
+
     def as_strided(self) -> "ArrayView":
         """All the memory that lies between its elements too."""
         if self.contiguous or not self.size:
             return replace(self, contiguous=True)
-        if self.library == "torch":
-            strides = [step * self.itemsize for step in self.owner.stride()]
-        else:
-            strides = self.owner.__cuda_array_interface__["strides"] if self.library == "other" else self.owner.strides
-        reaches = [(length - 1) * step for length, step in zip(self.shape, strides, strict=True)]
+        reaches = [(length - 1) * step for length, step in zip(self.shape, self.strides, strict=True)]
         lead, extent = -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + self.itemsize
         return replace(self, address=self.address - lead, contiguous=True, extent=extent, lead=lead)
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
+from gpulab.backends.descriptors import Descriptor, Encoded
 from gpulab.backends.strided import StridedView
 from gpulab.launch_config import PackedArguments, Shape
 from gpulab.ptx.checked_abi import GuardedKernel
@@ -90,6 +91,8 @@ class Argument(NamedTuple):
     """Of a member."""
     has_members: bool = False
     """A struct, whose `data` is zeros for them to fill; or a list of pointers, whose `array` is."""
+    descriptor: Descriptor | None = None
+    """Of a texture or a tensor map. The kernel gets that, and not the address of the `array` behind it."""
 
     @property
     def given_array(self) -> Any:
@@ -142,6 +145,9 @@ class Queue(Protocol):
     def download(self, address: int, data: NDArray[np.uint8]) -> None: ...
 
     def copy(self, destination: int, source: int, size: int) -> None: ...
+
+    def encode(self, descriptor: Descriptor, address: int) -> Encoded:
+        """Make a texture or a tensor map ready for this queue's launch, over the array at this device address."""
 
     def launch(self, function: Any, shape: Shape, call: PackedArguments, wait: bool) -> None:
         """With `wait`, return when the kernel has ended and what it printed is on `sys.stdout`.

@@ -8,20 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulab.backends.arrays import ArrayView, describe
-from gpulab.backends.protocol import Argument, MemberPlace
+from gpulab.backends.protocol import Argument, MemberPlace, origin_of
 from gpulab.backends.strided import StridedView
 from gpulab.compiler.debug_types import TypeLayout
 from gpulab.compiler.elements import Element, family, same_element
 from gpulab.compiler.signature import Kind, Parameter, show_signature
 from gpulab.display.quantities import counted
 from gpulab.errors import LaunchError
+from gpulab.ptx.analysis.descriptors import DescriptorUse
 from gpulab.ptx.analysis.usage import Written
 from gpulab.ptx.tree import type_size
+from gpulab.runtime.described_array import contiguous_copy
+from gpulab.runtime.descriptor_arguments import check_descriptor, descriptor_size, is_tensor_map
+from gpulab.runtime.foreign_descriptors import TENSOR_MAP_BYTES
 from gpulab.runtime.members import COMPOSITES, GivenMember, holds_only_numbers, members_of, pack_bits, pack_numbers
 from gpulab.runtime.scalars import pack_scalar, show, struct_code
 
 _FAMILIES = ("int", "float", "bfloat", "complex", "bool", "void", "bytes", "datetime", "timedelta", "record")
-_CONTIGUOUS = {"torch": "{}.contiguous()", "numpy": "np.ascontiguousarray({})", "sim": "{}.copy()"}
 PROTECTED = {
     "read-only": "the array is read-only. Pass a writable copy",
     "immutable": "a JAX array on the CPU cannot be changed. Pass a copy made with np.array(...)",
@@ -38,7 +41,11 @@ class _Given(NamedTuple):
 
 
 def check_arguments(
-    name: str, parameters: Sequence[Parameter], values: Sequence[Any], layout_of: Callable[[int], TypeLayout | None]
+    name: str,
+    parameters: Sequence[Parameter],
+    values: Sequence[Any],
+    layout_of: Callable[[int], TypeLayout | None],
+    uses: Callable[[], Sequence[DescriptorUse] | None] = lambda: None,
 ) -> list[Argument]:
     """One for each parameter, and then their members. `layout_of` is given a parameter's position."""
     if len(values) != len(parameters):
@@ -56,7 +63,10 @@ def check_arguments(
     arguments: list[Argument] = []
     for given in pending:  # It grows by each one's members.
         try:
-            argument, members = _check_given(given, layout_of)
+            if size := descriptor_size(given.value):
+                argument, members = _check_descriptor(given, size, arguments, uses())
+            else:
+                argument, members = _check_given(given, layout_of)
         except LaunchError as error:
             inner = f"has {given.layout.parameter}, which " if given.place else ""
             raise LaunchError(
@@ -69,12 +79,49 @@ def check_arguments(
     return arguments
 
 
+def _check_descriptor(
+    given: _Given, size: int, earlier: Sequence[Argument], uses: Sequence[DescriptorUse] | None
+) -> tuple[Argument, list[GivenMember]]:
+    parameter, value, offset = given.layout.parameter, given.value, 0
+    if size == TENSOR_MAP_BYTES and _points_to(parameter, size):
+        return _check_descriptors(parameter, [value], size)
+    if place := given.place:
+        outer = origin_of(earlier, place.holder)[1] or 0
+        offset = -1 if outer < 0 or earlier[place.holder].array else outer + place.offset
+    argument, is_surely_written = check_descriptor(parameter, value, (given.position, offset), uses)
+    if is_surely_written and argument.array and argument.array.protection:
+        raise LaunchError(f"is written by the kernel, but {PROTECTED[argument.array.protection]}.")
+    return argument, []
+
+
+def _points_to(parameter: Parameter, size: int) -> bool:
+    """Whether it could point to descriptors of this size."""
+    return parameter.takes_array and (not parameter.typed or not parameter.element or parameter.element.size == size)
+
+
+def _check_descriptors(parameter: Parameter, value: Sequence[Any], size: int) -> tuple[Argument, list[GivenMember]]:
+    """They go to the device in an array of their own, as a list of pointers does."""
+    one = TypeLayout(
+        Parameter("", "CUtensorMap" if size == TENSOR_MAP_BYTES else "cudaTextureObject_t", size, Kind.BYTES)
+    )
+    convert, array = functools.partial(pack_scalar, parameter), describe(np.zeros(len(value) * size, np.uint8))
+    whole = Argument(parameter.name, value, convert, b"", None, array, size, has_members=True)
+    return whole, list(members_of(TypeLayout(parameter, members=(one,), length=len(value)), value))
+
+
 def _check_given(given: _Given, layout_of: Callable[[int], TypeLayout | None]) -> tuple[Argument, list[GivenMember]]:
     layout, value, position, place = given
     parameter = layout.parameter
     if layout.bits or holds_only_numbers(layout):
         convert = functools.partial(pack_bits if layout.bits else pack_numbers, layout)
         return Argument(parameter.name, value, convert, convert(value)), []
+    if (
+        isinstance(value, tuple | list)
+        and value
+        and (size := descriptor_size(value[0]))
+        and _points_to(parameter, size)
+    ):
+        return _check_descriptors(parameter, value, size)
     if (
         isinstance(value, tuple | list)
         and parameter.takes_array
@@ -127,6 +174,10 @@ def _check(parameter: Parameter, value: Any) -> Argument:
         fix = "Pass its one element, with .item()." if is_single else "Are the arguments in the right order?"
         if array.dtype and array.dtype.names:
             fix = "Pass one element of it, such as a[0]."
+        if is_tensor_map(parameter):
+            fix = f"Pass gpulab.tensor_map({name}, box)."
+        elif parameter.type in ("unsigned long long", "cudaTextureObject_t") and not is_single:
+            fix += f" For a cudaTextureObject_t, pass gpulab.texture({name})."
         raise LaunchError(f"takes a single value, not an array of {array.element} with shape {array.shape}. {fix}")
     array = array.as_strided() if is_strided else array
     _check_layout(parameter, array)
@@ -155,7 +206,7 @@ def _check_layout(parameter: Parameter, array: ArrayView) -> None:
     if array.dtype and not array.dtype.isnative:
         raise LaunchError(f"got a big-endian array. Convert it with .astype({parameter.name}.dtype.newbyteorder('=')).")
     if not array.contiguous:
-        fix = _CONTIGUOUS.get(array.library, "cupy.ascontiguousarray({})").format(parameter.name)
+        fix = contiguous_copy(array, parameter.name)
         raise LaunchError(
             "needs an array that is contiguous in C order, and this one is transposed, strided or reversed. "
             f"If the kernel applies its strides, pass gpulab.strided({parameter.name}). "

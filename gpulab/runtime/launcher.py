@@ -15,6 +15,7 @@ from gpulab.runtime import intercept, staging
 from gpulab.runtime.arguments import check_arguments
 from gpulab.runtime.contents import Contents, Found
 from gpulab.runtime.deduction import deduce
+from gpulab.runtime.descriptor_arguments import uses_in
 from gpulab.runtime.intercept import ReadyLaunch, in_turn
 from gpulab.runtime.launch_cache import LaunchCache
 from gpulab.runtime.layouts import layout_of
@@ -74,7 +75,8 @@ class Launcher:
         for found in candidates:
             try:
                 entry, layouts = found.entry, functools.partial(layout_of, self.kernel._contents, found)
-                accepted.append((found, check_arguments(entry.plain_name, entry.parameters, values, layouts)))
+                uses = functools.partial(uses_in, found.build, entry.symbol)
+                accepted.append((found, check_arguments(entry.plain_name, entry.parameters, values, layouts, uses)))
             except LaunchError as error:
                 refusals.append(str(error))
         if len(accepted) == 1:

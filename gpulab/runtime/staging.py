@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpulab.backends.arrays import ArrayView, host_bytes
+from gpulab.backends.descriptors import Encoded
 from gpulab.backends.protocol import Argument, Queue, origin_of
 from gpulab.backends.snapshot import read
 from gpulab.errors import LaunchError
@@ -39,19 +40,37 @@ def copy_in(
 
 
 def make_call(
-    arguments: Sequence[Argument], addresses: dict[int, int], checked: bool, queue: Queue | None = None
+    arguments: Sequence[Argument],
+    addresses: dict[int, int],
+    checked: bool,
+    queue: Queue | None = None,
+    encoded: dict[int, Encoded] | None = None,
 ) -> PackedArguments:
-    """`addresses` gives, by index, where the arrays that were copied are. A `queue` fills the lists of pointers."""
+    """`addresses` gives, by index, where the arrays that were copied are.
+
+    A `queue` fills the lists of pointers, and encodes the textures and tensor maps, unless those come `encoded`.
+    """
     packed, arrays = [argument.data for argument in arguments], []
     for index, argument in enumerate(arguments):
         if array := argument.array:
             address, (position, offset) = addresses.get(index, array.address), origin_of(arguments, index)
             packed[index] = (address + array.lead).to_bytes(8, "little")
+            offset = -1 if argument.descriptor else offset  # No parameter holds its address.
             arrays.append(Bounds(position, argument.name, address, array.size, array.itemsize, offset, array.lead))
+        if argument.descriptor and encoded:
+            packed[index] = encoded[index].data
+        elif argument.descriptor and queue:
+            packed[index] = queue.encode(argument.descriptor, device_address(arguments, addresses, index)).data
     count = sum(not argument.place for argument in arguments)
     if count < len(arguments):
         _join_members(arguments, packed, addresses, queue)
     return PackedArguments(packed[:count], [argument.name for argument in arguments[:count]], arrays, checked)
+
+
+def device_address(arguments: Sequence[Argument], addresses: dict[int, int], index: int) -> int:
+    """Of an argument's array, or 0 if it has none."""
+    array = arguments[index].array
+    return addresses.get(index, array.address) if array else 0
 
 
 def _join_members(

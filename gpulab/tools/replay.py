@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import host_bytes
+from gpulab.backends.descriptors import Encoded, TensorMapLayout
 from gpulab.backends.protocol import Argument, Backend, Queue, Stopwatch
 from gpulab.backends.snapshot import Snapshot, read
 from gpulab.compiler.elements import family
@@ -40,9 +41,11 @@ class Checked(NamedTuple):
     """Where the host arrays stay on the device, by position."""
     results: dict[int, NDArray[np.uint8]]
     """What the launch left in the host arrays that it writes."""
+    encoded: dict[int, Encoded]
+    """Its textures and tensor maps. A texture keeps its contents, so that no copy is timed."""
 
     def call(self, loaded: ReadyLaunch) -> PackedArguments:
-        return staging.make_call(loaded.arguments, self.staged, checked=False)
+        return staging.make_call(loaded.arguments, self.staged, checked=False, encoded=self.encoded)
 
 
 class Replay:
@@ -86,7 +89,12 @@ class Replay:
             staged = staging.copy_in(queue, arguments, self.snapshot.allocate)
             for copy in device_module.stale_copies(built):
                 queue.copy(*copy)
-            call = staging.make_call(arguments, staged, True, queue)
+            encoded = {  # Each launch gets textures of its own, since the array may change before the next.
+                index: queue.encode(each.descriptor._replace(kept={}), staging.device_address(arguments, staged, index))
+                for index, each in enumerate(arguments)
+                if each.descriptor
+            }
+            call = staging.make_call(arguments, staged, True, queue, encoded)
             for bounds, argument in _with_arguments(call, arguments):
                 if argument.may_write:
                     self.snapshot.save(queue, bounds.address, bounds.size, argument.array)
@@ -96,7 +104,8 @@ class Replay:
             follows = _follows_pointers(loaded)
             holders = _pointer_holders(queue, loaded, call, follows)
             self.snapshot.watch(queue, holders, follows, functools.partial(queue.launch, function, shape, call, True))
-            self.checked.append(Checked(loaded, staged, self._deliver(queue, loaded, staged) if self.delivers else {}))
+            results = self._deliver(queue, loaded, staged) if self.delivers else {}
+            self.checked.append(Checked(loaded, staged, results, encoded))
             if self.stopwatch:
                 self.stopwatch.cover(queue, built.program.prints)
 
@@ -119,6 +128,11 @@ class Replay:
         if difference := self._difference(first.loaded, loaded):
             raise LaunchError(f"This call launches {name} {difference} than the first call did. {_SAME}")
         with self.backend.queue(loaded.stream, loaded.arrays) as queue, silenced(loaded):
+            for index in first.encoded:  # A tensor map follows an array that is made anew in each call.
+                descriptor = loaded.arguments[index].descriptor
+                if descriptor and isinstance(descriptor.layout, TensorMapLayout | Encoded):
+                    address = staging.device_address(loaded.arguments, first.staged, index)
+                    first.encoded[index] = queue.encode(descriptor, address)
             queue.launch(loaded.function, loaded.shape, first.call(loaded), False)
         for position, data in first.results.items():
             if (array := loaded.arguments[position].array) and not array.protection:
@@ -142,9 +156,15 @@ class Replay:
                 # An array made anew in each call may move. One that takes another's place, as in a swap, may not.
                 if same and new.array.address != old.array.address and not new.has_members:
                     same = all(new.array.address != a.address for each in self.checked for a in each.loaded.arrays)
-            if not same:
+            if not same or _own_layout(old) != _own_layout(new):
                 return f"with another {old.name}"
         return None
+
+
+def _own_layout(argument: Argument) -> object:
+    """Of a texture or a tensor map that gpulab makes."""
+    layout = argument.descriptor and argument.descriptor.layout
+    return None if isinstance(layout, Encoded) else layout
 
 
 def silenced(loaded: ReadyLaunch) -> contextlib.AbstractContextManager[object]:
@@ -174,7 +194,8 @@ def _pointer_holders(
     if not follows:
         return
     for bounds, argument in _with_arguments(call, loaded.arguments):
-        array = None if argument.has_members else argument.array  # The arrays in a list have been saved.
+        # The arrays in a list have been saved, and no pointer is read through a descriptor.
+        array = None if argument.has_members or argument.descriptor else argument.array
         if array and family(array.element) in ("int", "void", "record") and array.itemsize not in (2, 4):
             yield read(queue, bounds.address, bounds.size)
     for placed in loaded.device_module.variables.values():

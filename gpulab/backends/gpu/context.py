@@ -10,6 +10,7 @@ from gpulab.backends.fault_report import USUAL_PLACE
 from gpulab.backends.gpu import driver, heap, watchdog
 from gpulab.backends.gpu.driver import DriverError, call, cuda, explain
 from gpulab.backends.gpu.graphs import GraphHolds
+from gpulab.backends.gpu.textures import Textures
 from gpulab.backends.gpu.waiting import StreamWaiter
 from gpulab.errors import BackendError, LaunchError, OutOfMemory
 from gpulab.fault_messages import NEAR_NULL
@@ -31,6 +32,7 @@ class Context:
         self.retired: list[int] = []
         """The handles of modules that wait to be unloaded."""
         self.graphs = GraphHolds()
+        self.textures = Textures()
         self.waiter = StreamWaiter()
         self._lock = threading.Lock()
         try:

@@ -83,9 +83,14 @@ class Gpu(Context):
             queue = GpuQueue(self, stream, arrays)
             try:
                 yield queue
+                for texture in queue.textures:
+                    texture.mark_use(queue.stream)
                 queue.hand_back()
             finally:
                 queue.buffers.clear()
+                queue.textures.clear()
+            if self.textures.retired and not queue.capturing:
+                self.textures.release_unused()
 
     def stopwatch(self, cold: bool) -> Stopwatch:
         from gpulab.backends.gpu.stopwatch import EventStopwatch

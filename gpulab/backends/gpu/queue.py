@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
 from gpulab.backends.bare_addresses import HIGHEST_ADDRESS, LOWEST_ADDRESS, UNKNOWN_MEMORY
+from gpulab.backends.descriptors import Descriptor, Encoded, TensorMapLayout, TextureLayout
 from gpulab.backends.gpu import driver, printing
 from gpulab.backends.gpu.context import Context
 from gpulab.backends.gpu.image import GpuFunction
 from gpulab.backends.gpu.parameters import ParameterBlock
 from gpulab.backends.gpu.streams import current_streams, follow, handle_of, is_capturing, order, producer_of
+from gpulab.backends.gpu.tensor_maps import encode_tensor_map
 from gpulab.backends.gpu.torch_blocks import PooledMemory
 from gpulab.errors import LaunchError
 from gpulab.launch_config import PackedArguments, Shape
@@ -29,6 +31,7 @@ class GpuQueue:
         self.device = device
         self.arrays = arrays
         self.buffers: list[Any] = []
+        self.textures: list[Any] = []
         self.ambient: int = cupy.cuda.get_current_stream(device.ordinal).ptr
         producers = []
         for array in arrays:
@@ -79,6 +82,17 @@ class GpuQueue:
     def copy(self, destination: int, source: int, size: int) -> None:
         if size:
             _runtime.memcpyAsync(destination, source, size, _runtime.memcpyDefault, self.stream)
+
+    def encode(self, descriptor: Descriptor, address: int) -> Encoded:
+        if isinstance(encoded := descriptor.layout, TensorMapLayout):
+            return encode_tensor_map(self.device, descriptor, encoded, address)
+        if isinstance(encoded, TextureLayout):
+            encoded = self.device.textures.encode(descriptor, encoded, address, self.stream)
+            if not self.capturing:
+                self.textures.append(encoded.owner)
+        if self.capturing and len(encoded.data) == 8:  # A graph has only a texture's handle, but all of a tensor map.
+            self.device.graphs.hold(self.stream, encoded.owner)
+        return encoded
 
     def launch(self, function: GpuFunction, shape: Shape, call: PackedArguments, wait: bool) -> None:
         if self.capturing:

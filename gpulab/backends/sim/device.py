@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import ArrayView
+from gpulab.backends.descriptors import Descriptor, Encoded, TensorMapLayout
 from gpulab.backends.output import warn_at_caller
 from gpulab.backends.protocol import Image, Program
 from gpulab.backends.sim import array, memory
@@ -21,6 +22,7 @@ from gpulab.errors import KernelFault, LaunchError, RaceWarning, UnsupportedErro
 from gpulab.launch_config import PackedArguments, Shape
 from gpulab.sim import heap
 from gpulab.sim.job import Finding, Job, Watch
+from gpulab.sim.textures import SimulatedTexture
 from gpulab.stopping import with_cleanup
 
 
@@ -131,11 +133,27 @@ class SimulatedQueue:
     capturing = False
 
     def __init__(self) -> None:
-        self.buffers: list[heap.Allocation] = []
+        self.buffers: list[heap.Allocation | SimulatedTexture] = []
 
     def allocate(self, size: int) -> int:
-        self.buffers.append(heap.Allocation(size))
-        return self.buffers[-1].address
+        self.buffers.append(allocation := heap.Allocation(size))
+        return allocation.address
+
+    def encode(self, descriptor: Descriptor, address: int) -> Encoded:
+        layout = descriptor.layout
+        if isinstance(layout, TensorMapLayout):
+            raise UnsupportedError("The simulator has no tensor maps. Run this kernel on a GPU of sm_90 or later.")
+        if isinstance(layout, Encoded):
+            raise UnsupportedError(
+                "The simulator cannot read another library's texture or tensor map, which only the GPU understands. "
+                "For a texture, pass gpulab.texture(array)."
+            )
+        texels = heap.bytes_at(address, layout.size).view(layout.element).reshape(*layout.shape, layout.channels)
+        made = SimulatedTexture(
+            texels.copy(), layout.filter, layout.address, layout.normalized, layout.is_linear_memory
+        )
+        self.buffers.append(made)
+        return Encoded(made.handle.to_bytes(8, "little"), made)
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None:
         if data.size:
