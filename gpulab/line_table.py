@@ -15,6 +15,7 @@ from gpulab.text import MAX_BYTES, quote_line
 FILE = re.compile(r'^([ \t]*\.file\s+(\d+)\s+)"(.*)"', re.MULTILINE)
 _LOC = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:[^/]*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
 _CALLER_IN_COMMENT = re.compile(r"@\[ (.+?):(\d+)(?::\d+)?(?= )")
+_INLINE_ASM = re.compile(r"// begin inline asm.*?(?:// end inline asm|\Z)", re.DOTALL)
 _FUNCTION = re.compile(r"\s*(?:\.\w+\s+)?\.(?:entry|func)\b")
 _OF_A_COMPILER = re.compile(
     r"/triton/language/|-packages/(?:numba\w*|nvidia|torch/_inductor)/|/cuda[-\d.]*/.*include/|^/usr/include/"
@@ -47,6 +48,12 @@ def is_compilers(path: str) -> bool:
     return bool(_OF_A_COMPILER.search(path.replace("\\", "/")))
 
 
+def short_name(path: str) -> str:
+    """For a file beside the kernel's own. Those of a notebook's cells are numbers that its user never sees."""
+    name = os.path.basename(path)
+    return "another cell" if re.fullmatch(r"\d+\.py|<ipython-input.*>", name) else name
+
+
 def read_source_file(path: str) -> str | None:
     """None if it is not here. A notebook's cell is no file, and only Python's line cache has it."""
     try:
@@ -58,13 +65,18 @@ def read_source_file(path: str) -> str | None:
         return None
 
 
+def drop_lines_of_inline_asm(ptx: str) -> str:
+    """Newer LLVM counts on for each line of an `asm` string, as if that stood in the source. Triton's do not."""
+    return _INLINE_ASM.sub(lambda asm: re.sub(r"(?m)^[ \t]*\.loc\s.*", "", asm[0]), ptx)
+
+
 def inlining_chains(ptx: str) -> Iterator[tuple[str, tuple[SourceLine, ...]]]:
     """Each line of the PTX, with the line that it came from and then those of the calls that it was inlined at."""
     paths = file_names(ptx)
     by_name = {os.path.basename(path): path for _, path in sorted(paths.items(), reverse=True)}
     known: dict[tuple[str, ...], tuple[SourceLine, ...]] = {}
     chain: tuple[SourceLine, ...] = ()
-    for row in ptx.split("\n"):
+    for row in drop_lines_of_inline_asm(ptx).split("\n"):
         if _FUNCTION.match(row):
             chain = ()
         elif (loc := _LOC.match(row)) and int(loc[2]):  # Line 0 is code that the compiler made up or merged.

@@ -104,9 +104,9 @@ def test_the_simulator_needs_only_numpy():
 
 
 def test_each_heavy_library_is_imported_only_where_it_belongs():
-    heavy = ("cupy", "pynvml", "IPython", "ipywidgets", "torch", "jax")
+    heavy = ("cupy", "pynvml", "IPython", "ipywidgets", "torch", "jax", "triton")
     users = {(name[0], package) for package, name, _ in imports() if name[0] in heavy}
-    expected = {("pynvml", "backends"), ("IPython", "magics"), ("ipywidgets", "widgets")}
+    expected = {("pynvml", "backends"), ("IPython", "magics"), ("ipywidgets", "widgets"), ("triton", "triton")}
     assert users == {("cupy", "backends"), ("cupy", "fft"), *expected}
 
 
@@ -114,7 +114,7 @@ def test_importing_loads_nothing_heavy_and_a_script_never_loads_ipython():
     output = run_python(f"""
         import sys, gpulab
         [getattr(gpulab, name) for name in gpulab.__all__]
-        print([name for name in ("cupy", "matplotlib", "ipywidgets", "IPython", "cuda.bindings") if name in sys.modules])
+        print([name for name in ("cupy", "matplotlib", "ipywidgets", "IPython", "cuda.bindings", "triton") if name in sys.modules])
         print(repr(gpulab.compile_ptx({SAXPY_PTX!r}))[:5], "IPython" in sys.modules)
     """)
     assert output.split("\n")[:2] == ["[]", "saxpy False"]

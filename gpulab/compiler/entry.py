@@ -95,6 +95,8 @@ def _with_python_type(base: Parameter, known: PythonParameter) -> Parameter:
     element = Element(known.element, 1, bytes_of(known.element), known.alignment) if known.element else None
     if known.type.startswith("*"):
         return replace(named, kind=Kind.POINTER, element=element, const=known.type.startswith("*k"))
+    if known.type == "CUtensorMap":
+        return replace(named, typed=False)
     is_float = family(known.element or "") in ("float", "bfloat")
     return replace(named, kind=Kind.NUMBER if is_float else Kind.INTEGER, element=element if is_float else None)
 

@@ -12,7 +12,7 @@ from gpulab.display.panes import LINES_A_FILE, Pane, Panes, Row
 from gpulab.display.quantities import size
 from gpulab.display.report import Note, Part, Report, Reported, Table
 from gpulab.errors import UnsupportedError
-from gpulab.line_table import SourceLine, users_lines
+from gpulab.line_table import SourceLine, short_name, users_lines
 from gpulab.ptx.analysis.symbols import SymbolGraph
 from gpulab.ptx.glossary import explain
 from gpulab.ptx.locations import Locator, file_number
@@ -30,6 +30,7 @@ from gpulab.toolchain.disassembler import disassemble
 from gpulab.tools.occupancy import Occupancy, occupancy_for
 
 _BLOCKS = (64, 128, 256, 512, 1024)
+_DEBUG_LABELS = ("$L__tmp", "$L__func_")  # Only the debug sections name these.
 _HEADER = ("version", "target", "address_size")
 _HINT = "Point at a line to see what it became, or at a PTX instruction to see what it does."
 
@@ -71,13 +72,15 @@ class Inspection(Reported):
 
 
 def inspect(kernel: NamedKernel, dynamic_shared: int = 0, comments: Sequence[str] = ()) -> Inspection:
-    """The last two are for PTX that another compiler wrote: what its launch needs, and what to say above it."""
+    """The last two are for PTX that another compiler wrote: what its launch needs, and the lines that say how."""
     source, notes = kernel._contents.source, []
     loaded = kernel._only()
     built, entry = found = _with_lines(loaded, source)
     program = built.program
     if program.arch != loaded.build.program.arch:
         notes.append(f"To run here, this PTX is assembled for {loaded.build.program.arch} instead.")
+    if comments:
+        notes.append(f"To edit the PTX, paste it into a %%ptx cell, and launch it with {comments[-1]}")
     panes, lines = _text_panes(found, source, comments)
     try:
         if not program.cubin:
@@ -180,7 +183,7 @@ def _named_source(places: Mapping[int, SourceLine], texts: Mapping[str, str]) ->
     rows: list[Row] = []
     for path, start in starts.items():
         if start:
-            rows += [Row(""), Row(f"{'#' if is_python else '//'} {os.path.basename(path)}")]
+            rows += [Row(""), Row(f"{'#' if is_python else '//'} In {short_name(path)}")]
         rows += _excerpt(texts[path].split("\n"), {line for file, line in places.values() if file == path}, start)
     numbers = {at: starts[path] + line for at, (path, line) in places.items()}
     return Pane("Python" if is_python else os.path.basename(first), "python" if is_python else "cuda", rows), numbers
@@ -208,7 +211,7 @@ def _printed(function: Function, locator: Locator, lines: dict[int, int]) -> Ite
         elif isinstance(statement, Instruction):
             lines |= {statement.line: locator.line} if locator.line else {}
             yield Row(f"    {print_statement(statement)}", locator.line, statement.line, explain(statement))
-        else:
+        elif not (isinstance(statement, Label) and statement.name.startswith(_DEBUG_LABELS)):
             yield Row(("" if isinstance(statement, Label) else "    ") + print_statement(statement))
     yield Row("}")
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpulab.backends.arrays import describe
 from gpulab.backends.strided import StridedView, strided
 from gpulab.compiler.provenance import PythonParameter
-from gpulab.errors import LaunchError, UnsupportedError
+from gpulab.errors import LaunchError
 
 PLAIN = frozenset({int, float, bool, type(None)})
 _ALIGNMENT = 16  # Triton compiles a version with wide loads and stores for pointers that are multiples of this.
@@ -70,11 +70,6 @@ def for_triton(name: str, value: Any) -> Any:
         pointer = for_triton(name, value.base)
         pointer.dtype = value.dtype
         return pointer
-    if type(value).__name__ == "TensorDescriptor":
-        raise UnsupportedError(
-            f"{name} is a TensorDescriptor, which from_triton cannot pass. "
-            "Pass the tensor, and call tl.make_tensor_descriptor in the kernel."
-        )
     try:
         view = describe(value)
     except LaunchError as error:
@@ -90,7 +85,7 @@ def for_triton(name: str, value: Any) -> Any:
 
 
 def _other(name: str, value: Any) -> Any:
-    """Triton takes its own functions and `tl.constexpr(...)` values anywhere."""
+    """Triton takes its own functions, descriptors and `tl.constexpr(...)` values anywhere."""
     if isinstance(value, int | float) or type(value).__module__.startswith("triton.") or hasattr(value, "cache_key"):
         return value
     fix = f"Make an array with np.array({name})." if isinstance(value, list | range) else ""
@@ -136,5 +131,9 @@ def pick(values: Sequence[Any], paths: Iterable[tuple[int, ...]]) -> list[Any]:
         value: Any = values
         for index in path:
             value = value[index]
-        picked.append(value.array if type(value) is Pointer else value)
+        picked.append(for_launch(value))
     return picked
+
+
+def for_launch(value: Any) -> Any:
+    return value.array if type(value) is Pointer else value

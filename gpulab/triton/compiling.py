@@ -24,7 +24,8 @@ from gpulab.runtime.kernel import Kernel
 from gpulab.runtime.module import create
 from gpulab.text import quote_line
 from gpulab.triton import tidying
-from gpulab.triton.arguments import PLAIN, Pointer, flatten, for_triton, pick
+from gpulab.triton.arguments import PLAIN, Pointer, flatten, for_launch, for_triton, pick
+from gpulab.triton.descriptors import DescriptorParameter, find_descriptors
 
 
 class Variant(NamedTuple):
@@ -40,6 +41,7 @@ class Variant(NamedTuple):
     multiples_of_16: Sequence[str]
     paths: Sequence[tuple[int, ...]]
     """Where a call has the value for each of the PTX's parameters."""
+    descriptors: Mapping[int, DescriptorParameter]
 
     @property
     def threads(self) -> int:
@@ -91,7 +93,10 @@ class Specializer:
         if variant is None:
             variant = self.variants[key] = self._build(bound, specialization, options)
         self._refuse_changed_globals()
-        return variant, pick(values, variant.paths)
+        values = pick(values, variant.paths)
+        for at, descriptor in variant.descriptors.items():
+            values[at : at + 1] = [for_launch(each.value) for each in descriptor.expand(values[at])]
+        return variant, values
 
     def _seen_by_triton(self, name: str, value: Any) -> Any:
         if name in self.constexprs or name not in self.function.arg_names:
@@ -117,7 +122,10 @@ class Specializer:
     def _build(self, bound: dict[str, Any], specialization: Any, options: dict[str, Any]) -> Variant:
         function, passed = self.function, list(flatten(bound, specialization, bound.values()))
         compiled = self._compile(bound, specialization, options)
-        metadata = compiled.metadata
+        metadata, paths = compiled.metadata, [each.path for each in passed]
+        descriptors = find_descriptors(passed, metadata)
+        for at, descriptor in descriptors.items():
+            passed[at : at + 1] = descriptor.expand(passed[at].value)
         ptx, scratch = tidying.name_parameters(compiled.asm["ptx"], metadata.name, [each.name for each in passed])
         ptx = tidying.copy_cells(tidying.mark_calls(ptx))
         parameters = (*(each.parameter() for each in passed), *(PythonParameter(name, "*u8") for name in scratch))
@@ -128,7 +136,7 @@ class Specializer:
         kinds = dict(zip(bound, specialization, strict=True))
         constants = {name: value for name, value in bound.items() if kinds[name][0] == "constexpr"}
         multiples = [each.name for each in passed if each.is_multiple_of_16]
-        return Variant(module[metadata.name], metadata, scratch, constants, multiples, [each.path for each in passed])
+        return Variant(module[metadata.name], metadata, scratch, constants, multiples, paths, descriptors)
 
     def _compile(self, bound: dict[str, Any], specialization: Any, options: dict[str, Any]) -> Any:
         function = self.function

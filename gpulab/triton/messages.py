@@ -1,10 +1,9 @@
 """What gpulab says about a variant: how it was compiled, how to launch its PTX, and where a fault lies in a helper."""
 
-import os
 import re
 import textwrap
 
-from gpulab.line_table import SourceLine, inlining_chains, is_compilers, read_source_file
+from gpulab.line_table import SourceLine, inlining_chains, is_compilers, read_source_file, short_name
 from gpulab.text import quote_line
 from gpulab.triton.compiling import Variant
 
@@ -20,7 +19,7 @@ def settings(variant: Variant) -> str:
 
 
 def launch_recipe(variant: Variant, grid: tuple[int, int, int]) -> list[str]:
-    """The lines of a comment above the PTX."""
+    """The lines of a comment above the PTX. The last is the call."""
     needs, entry = variant.metadata, variant.kernel._only().entry
     x, y, z = grid
     shape = [str(x if y == z == 1 else (x, y) if z == 1 else grid), str(variant.threads), f"shared={needs.shared}"]
@@ -54,7 +53,7 @@ def accesses_in_helpers(variant: Variant, line: int | None) -> str:
     for path, number in sorted(found)[:_MOST_LINES]:
         if text := read_source_file(path):
             if path != last:
-                rows.append(f"{'That line calls' if line else 'It calls'} this, in {os.path.basename(path)}:")
+                rows.append(f"{'That line calls' if line else 'It calls'} this, in {short_name(path)}:")
             rows.append(quote_line(text, number))
             last = path
     return "\n".join(rows)

@@ -44,7 +44,10 @@ def name_parameters(ptx: str, kernel: str, names: Sequence[str]) -> tuple[str, l
 
 
 def mark_calls(ptx: str) -> str:
-    """Before code that was inlined from another file, say which line of the kernel's own file called it."""
+    """Before code that was inlined from another file, say which line of the kernel's own file called it.
+
+    The lines inside inline assembly are dropped on the way, since they are wrong.
+    """
     own, rows = file_names(ptx).get(1), []
     for row, chain in inlining_chains(ptx):
         if "@[" in row and chain and chain[0].path != own:

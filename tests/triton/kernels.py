@@ -83,6 +83,12 @@ def in_place(x, SHIFT: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def transpose_tiles(source, scale, target):
+    row = tl.program_id(0) * 16
+    target.store([0, row], source.load([row, 0]).T * scale)
+
+
+@triton.jit
 def misshapen(x):
     tl.store(x + tl.arange(0, 100), 0)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpulab
+from tests.support import fault_of
 
 triton = pytest.importorskip("triton")
 
@@ -49,6 +50,7 @@ def test_reductions_get_their_shared_memory(backend):
     launch(x, out, 300, BLOCK=512)
     np.testing.assert_allclose(out, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
     assert not launch.sanitize(x, out, 300, BLOCK=512)
+    assert fault_of(lambda: launch(x[:4], out, 300, BLOCK=512)).line == line_of(kernels.softmax, "tl.load")
 
 
 def test_spare_threads_that_load_an_element_too_are_no_race_but_a_shift_in_place_is(sim):
@@ -105,6 +107,22 @@ def test_a_descriptor_that_is_made_in_the_kernel_gets_its_scratch_memory(backend
     expected = x + 1
     wrapped(kernels.through_descriptor)[(3,)](x, 48)
     np.testing.assert_array_equal(x, expected)
+
+
+def test_a_descriptor_from_the_host_is_taken_apart_where_there_is_no_tensor_map(sim):
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    class Addressed(np.ndarray):
+        def data_ptr(self):
+            return self.ctypes.data
+
+    x, out = numbers(40, 32).view(Addressed), np.zeros((32, 40), np.float32).view(Addressed)
+    source, target = (
+        TensorDescriptor(x, [40, 32], [32, 1], [16, 32]),
+        TensorDescriptor(out, [32, 40], [40, 1], [32, 16]),
+    )
+    wrapped(kernels.transpose_tiles)[(3,)](source, 2.0, target)
+    np.testing.assert_array_equal(out, 2 * x.T)
 
 
 def test_a_fault_names_the_python_line_and_the_argument_and_the_context_lives(checker):

@@ -26,6 +26,20 @@ def test_a_dot_on_views_gives_the_bits_that_triton_gives(torch, dtype, check):
     assert theirs.any() and torch.equal(ours, theirs)
 
 
+@pytest.mark.parametrize("check", [True, False])
+def test_descriptors_from_the_host_work_in_a_launch_and_in_the_tools(torch, check):
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    x, out = torch.randn(40, 64, device="cuda")[:, 32:], torch.zeros(32, 40, device="cuda")
+    arguments = TensorDescriptor.from_tensor(x, [16, 32]), 2.0, TensorDescriptor.from_tensor(out, [32, 16])
+    launch = wrapped(kernels.transpose_tiles)[(3,)]
+    assert not launch.sanitize(*arguments)
+    assert launch.time(*arguments).median and launch.profile(*arguments).totals["warp_instructions"]
+    assert not out.any()
+    launch(*arguments, check=check)
+    assert torch.equal(out, 2 * x.T)
+
+
 def test_a_cluster_gives_the_same_answer(torch):
     if torch.cuda.get_device_capability() < (9, 0):
         pytest.skip("needs clusters")

@@ -82,6 +82,7 @@ def test_copies_count_towards_the_size_of_the_cache(tmp_path, monkeypatch):
 
 OVERRUN = f"""
 import cupy, gpulab
+cupy.cuda.set_allocator(None)
 x = cupy.zeros(128, cupy.float32)
 gpulab.compile_cuda({SAXPY_CUDA!r})["saxpy"][BLOCKS, 128](2.0, x, x, 1 << 30, check=False)
 cupy.cuda.runtime.deviceSynchronize()
@@ -95,12 +96,16 @@ def under(tool, *options, blocks):
     done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=120)
     if refusal := re.search("Device not supported|ERR_NVGPUCTRPERM|Failed to initialize the profiler", done.stdout):
         pytest.skip(f"{tool}: {refusal[0]}")
-    return done.stdout
+    return done.stdout + done.stderr
 
 
 def test_compute_sanitizer_names_a_file_that_exists(cupy):
-    output = under("compute-sanitizer", "--strip-paths", "no", "--print-limit", "1", blocks=2)
-    path, line = re.search(r" in (\S+cell\.cu):(\d+)", output).groups()
+    output = under(
+        "compute-sanitizer", "--strip-paths", "no", "--report-api-errors", "no", "--show-backtrace", "no", blocks=2
+    )
+    place = re.search(r" in (\S*cell\.cu):(\d+)", output)
+    assert place, output
+    path, line = place.groups()
     assert "y[i]" in Path(path).read_text().split("\n")[int(line) - 1]
 
 
