@@ -89,6 +89,7 @@ class Decorated:
             return self._through(tuner.fn, call._replace(purpose=purpose), {**keywords, **settings})
 
         if len(tuner.configs) == 1:
+            tuner.best_config = tuner.configs[0]
             return configured(tuner.configs[0], call.purpose)
         backend, key = selection.current(), _tuning_key(tuner, named)
         own_key = tuner, backend, key

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from gpulab.display.report import Note, Report, Reported
 from gpulab.errors import KernelFault, LaunchError, trim_frames, trims_frames
 from gpulab.runtime import summary
+from gpulab.runtime.dynamo import breaks_graph
 from gpulab.runtime.launch import Launch
 from gpulab.triton import messages
 from gpulab.triton.compiling import Variant
@@ -105,6 +106,7 @@ class TritonLaunch:
         self._kernel = kernel
         self._grid = grid
 
+    @breaks_graph
     @trims_frames
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
         """Run with guards and wait. With `check=False`, a GPU runs exactly Triton's PTX, and this returns at once."""
@@ -173,6 +175,6 @@ def _run(variant: Variant, work: Callable[..., _Result], /, *values: Any, **opti
     except BaseException as error:
         del work, values
         if isinstance(error, KernelFault):
-            error.args = (f"{error}\n{messages.accesses_in_helpers(variant, error.line)}".rstrip(),)
+            error.args = (messages.reword(error, variant),)
         trim_frames(error)
         raise

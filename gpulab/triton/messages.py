@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+from gpulab.errors import KernelFault
 from gpulab.line_table import SourceLine, inlining_chains, is_compilers, read_source_file, short_name
 from gpulab.text import quote_line
 from gpulab.triton.compiling import Variant
@@ -38,7 +39,16 @@ def launch_recipe(variant: Variant, grid: tuple[int, int, int]) -> list[str]:
     return [*textwrap.wrap(" ".join([*facts, "In %%ptx, launch it with:"]), _WIDTH), call]
 
 
-def accesses_in_helpers(variant: Variant, line: int | None) -> str:
+def reword(fault: KernelFault, variant: Variant) -> str:
+    """A count of threads says little in Triton, where a thread has any number of elements."""
+    rows = [row for row in str(fault).split("\n") if not row.startswith("The launch has ")]
+    rows.append(_accesses_in_helpers(variant, fault.line))
+    if fault.kind == "out-of-bounds" and fault.argument:
+        rows.append("Does the access have a mask for each axis, and are the strides in elements?")
+    return "\n".join(filter(None, rows))
+
+
+def _accesses_in_helpers(variant: Variant, line: int | None) -> str:
     """A fault's line is in the kernel's own file. Quote the accesses in other files that it stands for."""
     contents = variant.kernel._contents
     assert contents.source.provenance

@@ -58,6 +58,18 @@ def test_a_launch_follows_pytorchs_stream_into_a_graph(torch):
     assert (x == 8).all()
 
 
+def test_a_launch_under_torch_compile_is_a_graph_break(torch):
+    add = gpulab.from_triton(kernels.add)
+
+    @torch.compile(backend="eager")
+    def four_times_and_one(x):
+        doubled, out = x * 2, torch.empty_like(x)
+        add[(4,)](doubled, doubled, out, 1024, BLOCK=256)
+        return out + 1
+
+    assert (four_times_and_one(torch.ones(1024, device="cuda")) == 5).all()
+
+
 def test_a_reinterpreted_tensor_is_read_as_its_new_type(torch):
     x, out = torch.randn(256, device="cuda"), torch.zeros(256, device="cuda")
     bits = triton.reinterpret(x.view(torch.int32), triton.language.float32)
