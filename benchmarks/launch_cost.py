@@ -99,11 +99,13 @@ def with_pytorch():
     """Each way has a module of its own, as it would in a program of its own."""
     x, y = torch.rand(2, N, device="cuda")
     scope = globals() | {"x": x, "y": y, "weight": torch.nn.Parameter(x), "side": torch.cuda.Stream()}
+    scope["own"] = torch.cuda.current_stream()
     scope |= {"column": torch.rand(N, 4, device="cuda")[:, 0], "grids": itertools.cycle(range(4, 1004))}
     statements = {
         "a held launch": "launch(2.0, x, y, N, check=False)",
         "an nn.Parameter as input": "launch(2.0, weight, y, N, check=False)",
-        "configure(..., stream=s) each time": "kernel.configure(4, 256, stream=side)(2.0, x, y, N, check=False)",
+        "configure(..., stream=current) each time": "kernel.configure(4, 256, stream=own)(2.0, x, y, N, check=False)",
+        "the same, with another stream": "kernel.configure(4, 256, stream=side)(2.0, x, y, N, check=False)",
         "1000 grid sizes in turn": "kernel[next(grids), 256](2.0, x, y, N, check=False)",
         "a strided view": "launch(2.0, gpulab.strided(column), y, N, check=False)",
         "a struct, as a tuple": "packed((2.0, x, y, N), check=False)",
@@ -113,8 +115,8 @@ def with_pytorch():
     samplers = {}
     for name, statement in statements.items():
         module = gpulab.compile_cuda(SAXPY + PACKED)
-        own = {"kernel": module["saxpy"], "launch": module["saxpy"][4, 256], "packed": module["packed"][4, 256]}
-        samplers[name] = sampler(statement, scope | own)
+        kernels = {"kernel": module["saxpy"], "launch": module["saxpy"][4, 256], "packed": module["packed"][4, 256]}
+        samplers[name] = sampler(statement, scope | kernels)
     show("With PyTorch tensors", interleaved(samplers, 100), "a held launch")
 
 

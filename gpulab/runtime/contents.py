@@ -16,7 +16,7 @@ from gpulab.compiler.entry import Entry
 from gpulab.compiler.source import Source
 from gpulab.compiler.variable import ModuleVariable
 from gpulab.errors import LaunchError, UnknownNameError, UnsupportedError, list_choices
-from gpulab.launch_config import Shape
+from gpulab.launch_config import Triple
 from gpulab.runtime.deduction import lacks_arguments
 from gpulab.runtime.device_module import DeviceModule
 from gpulab.runtime.launch_cache import LaunchCache, clear_launch_caches
@@ -85,8 +85,8 @@ class Contents:
         """What the variables start as, where that is not their initializer."""
         self.unloaded = False
         self.launch_caches: dict[object, LaunchCache] = {}
-        self.shapes: dict[object, tuple[LaunchCache, Shape]] = {}
-        """Those that have been checked, by the way in which they were written."""
+        self.for_any_grid: dict[object, tuple[LaunchCache, Triple]] = {}
+        """The caches that serve any grid, each with its block, by the way in which the rest was written."""
         self.instances: dict[Build, str] = {}
         """The name under which each template instance was compiled."""
         self.given_addresses: dict[str, dict[str, None]] = {}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 from gpulab.compiler.signature import show_signature
 from gpulab.display.report import Report, Reported
 from gpulab.errors import LaunchError, trims_frames
-from gpulab.launch_config import GRID_LIMITS, Shape
+from gpulab.launch_config import GRID_LIMITS, Shape, Triple
 from gpulab.runtime import summary
 from gpulab.runtime.contents import Found
 from gpulab.runtime.dynamo import DYNAMO, breaks_graph, is_tracing, modules, untraced
@@ -49,6 +49,15 @@ def _stream_key(stream: Any) -> object:
 def _is_plain(value: object) -> bool:
     """Made of ints alone. As keys, 4.0 and True would find the caches for 4 and 1."""
     return type(value) is int or (type(value) is tuple and set(map(type, value)) == {int})
+
+
+def _plain_grid(grid: Any) -> Triple | None:
+    """None unless it is a tuple of ints that every GPU allows."""
+    if type(grid) is tuple and len(grid) <= 3 and _is_plain(grid):
+        x, y, z = (*grid, 1, 1)[:3]
+        if 0 < x <= _MOST_BLOCKS and 0 < y <= _MOST_ROWS and 0 < z <= _MOST_ROWS:
+            return x, y, z
+    return None
 
 
 class Kernel(NamedKernel, Reported):
@@ -129,37 +138,33 @@ class Kernel(NamedKernel, Reported):
     @overload
     def __getitem__(self, key: tuple[Dimensions, Dimensions]) -> Launch: ...
     def __getitem__(self, key: Any) -> Launch | Kernel:
+        if isinstance(key, tuple) and len(key) == 2:
+            return self._remembered(key[0], key[1])
         if isinstance(key, str) and self._is_template():
             return self._module[f"{self._name}<{key}>"]
-        if not (isinstance(key, tuple) and len(key) == 2):
-            raise LaunchError(
-                f"Write {self._name}[grid, block], each an integer or a tuple. "
-                "For shared memory or a stream, use configure(grid, block, shared=..., stream=...)."
-            )
-        return self._remembered(*key)
+        raise LaunchError(
+            f"Write {self._name}[grid, block], each an integer or a tuple. "
+            "For shared memory or a stream, use configure(grid, block, shared=..., stream=...)."
+        )
 
     def _remembered(self, grid: Any, block: Any, shared: int = 0, stream: object = None) -> Launch:
         """Check a block once, though it is written out for every launch of a loop, and perhaps with another grid."""
         if DYNAMO in modules and is_tracing():
             made: Launch = untraced(self._remembered)(grid, block, shared, stream)
             return made
-        if type(grid) is int:
-            x, y, z = grid, 1, 1
-        elif _is_plain(grid) and len(grid) <= 3:
-            x, y, z = (*grid, 1, 1)[:3]
+        if type(grid) is int and 0 < grid <= _MOST_BLOCKS:
+            triple: Triple | None = grid, 1, 1
         else:
-            x = y = z = 0
-        if not (0 < x <= _MOST_BLOCKS and 0 < y <= _MOST_ROWS and 0 < z <= _MOST_ROWS and _is_plain(block)):
+            triple = _plain_grid(grid)
+        if not (triple and (type(block) is int or _is_plain(block))):
             return self._launch(make_shape(grid, block, shared, None, False), stream)
         key = self._name, block, shared, None if stream is None else _stream_key(stream)
-        if known := self._contents.shapes.get(key):
-            cache, shape = known
-            return Launch(
-                launch, Launcher(self, cache, _new_tuple(Shape, ((x, y, z), shape[1], shared, None, False)), stream)
-            )
+        if known := self._contents.for_any_grid.get(key):
+            shape = _new_tuple(Shape, (triple, known[1], shared, None, False))
+            return Launch(launch, Launcher(self, known[0], shape, stream))
         made = self._launch(make_shape(grid, block, shared, None, False), stream)
         if not self._depends_on_grid(made._launcher.shape):
-            _keep(self._contents.shapes, key, (made._launcher.cache, made._launcher.shape))
+            _keep(self._contents.for_any_grid, key, (made._launcher.cache, made.block))
         return made
 
     @breaks_graph

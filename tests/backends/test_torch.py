@@ -148,3 +148,13 @@ def test_parameters_streams_grids_views_and_structs_keep_the_fast_path(cupy, tor
         kernels["square"][1, 1](weight, torch.nn.Parameter(y), 600, check=check)
     with pytest.raises(gpulab.KernelFault, match=r"block \(600, 0, 0\) read x\[1200\]; x has 1199"):
         kernels["bump"].configure(601, 1, stream=side)(gpulab.strided(x[:, 0]), 2)
+
+
+def test_a_given_stream_waits_for_the_current_one_on_the_fast_path_too(cupy, torch):
+    x, side = torch.zeros(32, device="cuda"), torch.cuda.Stream()
+    for value in (10, 20, 30):
+        torch.cuda._sleep(_SLEEP)
+        x.fill_(value)
+        module()["bump"].configure(1, 32, stream=side)(x, 1, check=False)
+        torch.cuda.synchronize()
+        assert x.tolist() == [value + 1] * 32
