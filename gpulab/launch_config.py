@@ -95,6 +95,8 @@ class PackedArguments(NamedTuple):
     names: Sequence[str]
     arrays: Sequence[Bounds]
     checked: bool
+    hides_pointers: bool = True
+    """The arguments may hold addresses of other memory than `arrays`."""
 
     @property
     def array_parameters(self) -> dict[int, Bounds]:

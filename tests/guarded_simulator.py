@@ -61,7 +61,7 @@ class GuardedQueue(SimulatedQueue):
         )
         copy = function.image.function(guarded.symbol, function.name)
         try:
-            with answering(alarm) if guarded.asks else contextlib.nullcontext():
+            with answering(alarm, guarded, call) if guarded.asks else contextlib.nullcontext():
                 copy.run(Job(function.name, shape, call._replace(parameters=[*call.parameters, added])))
         except KernelFault as fault:
             pytest.fail(f"The guards let this through: {fault}")
@@ -71,7 +71,7 @@ class GuardedQueue(SimulatedQueue):
 
 
 @contextlib.contextmanager
-def answering(memory):
+def answering(memory, guarded, call):
     """The simulator holds the launching thread, so another plays the host."""
     mailbox, ended = Mailbox(memory.data.ctypes.data), threading.Event()
 
@@ -83,7 +83,7 @@ def answering(memory):
     def serve():
         while not ended.wait(0.001):
             if mailbox.question.value:
-                mailbox.answer(mapped_around)
+                mailbox.answer(fault_report.answerer(guarded, call, mapped_around))
 
     (host := threading.Thread(target=serve)).start()
     try:

@@ -16,3 +16,11 @@ def holds_address(argument: Argument) -> bool:
         return False
     words = memoryview(argument.data[: len(argument.data) // 8 * 8]).cast("Q")
     return any(LOWEST_ADDRESS <= word < HIGHEST_ADDRESS for word in words)
+
+
+def may_hide_pointers(argument: Argument) -> bool:
+    """Those in a list of arrays are known."""
+    if not (array := argument.array):
+        return holds_address(argument)
+    could = array.element.startswith(("int", "uint", "void", "record")) and array.itemsize not in (2, 4)
+    return could and not argument.has_members

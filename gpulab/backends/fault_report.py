@@ -21,7 +21,7 @@ Range = tuple[int, int]
 
 _BRIEF = 1 << 32
 """A launch with less work than this ends within some milliseconds, so its threads need not look at the page."""
-_FAR, _TOP = 1 << 39, 1 << 57
+_NEAR_ARRAY, _FAR, _TOP = 1 << 30, 1 << 39, 1 << 57
 _RECURSION_BYTES, _SPARE_STACK = 3072, 1024
 """Guards enlarge each frame, so a recursion gets three times the driver's default. `printf` needs the spare part."""
 USUAL_PLACE = 1 << 33, 1 << 33
@@ -83,6 +83,21 @@ def pack(guarded: GuardedKernel, shape: Shape, call: PackedArguments, find: Call
     ranges = {origin: arrays.get(origin) or find(origin) for origin, span in guarded.words if not span}
     words = [word.value(*ranges[word.origin]) for word in guarded.words]
     return struct.pack(f"<{2 + len(words)}Q", 0, first_allowance(guarded, shape), *words)
+
+
+def answerer(
+    guarded: GuardedKernel, call: PackedArguments, mapped_around: Callable[[int], Range]
+) -> Callable[[int], Range]:
+    """What tells a kernel the range around an address. Where it can reach only its arrays, there is no other."""
+    if not _knows_all_memory(guarded, call):
+        return mapped_around
+    ranges = [(array.address, array.size) for array in call.arrays]
+    return lambda address: next((each for each in ranges if 0 <= address - each[0] < each[1]), (0, 0))
+
+
+def _knows_all_memory(guarded: GuardedKernel, call: PackedArguments) -> bool:
+    """More arrays than the ring holds would be asked for again and again."""
+    return guarded.is_exact and not call.hides_pointers and len(call.arrays) <= layout.MOST_RANGES
 
 
 class FaultRecord(NamedTuple):
@@ -155,8 +170,21 @@ class Failed:
             case "string" if site.field:
                 return fault_messages.bad_string(site.field.text, report.address)
             case "unmapped":
-                return fault_messages.wild(site.touches[0].writes, site.touches[0].width, report.address, site.space)
+                return self._unmapped(report)
         return self._access(report)
+
+    def _unmapped(self, report: FaultRecord) -> FaultMessage:
+        """Between two arrays of a list, running off the end of one is the likelier."""
+        (touch, *_), address = report.site.touches, report.address
+        listed = [
+            array for array in self.call.arrays if array.offset == -1 and _knows_all_memory(self.guarded, self.call)
+        ]
+        gaps = [max(2 * (array.address - address), address - array.address - array.size) for array in listed]
+        if not listed or min(gaps) > _NEAR_ARRAY:
+            return fault_messages.wild(touch.writes, touch.width, address, report.site.space)
+        array = listed[gaps.index(min(gaps))]
+        element = ArrayElement.of_argument(array, address - array.address, array.size)
+        return fault_messages.overrun(touch.writes, element, self.shape.threads)
 
     def _places(self, report: FaultRecord) -> list[_Suspect]:
         origins, bits = report.site.origins or (), 64 if report.site.space in ("global", "generic") else 32

@@ -148,7 +148,8 @@ def _refusal(log: str) -> str:
 
 def _pointers(entry: Entry) -> Pointers:
     likely = {position: p.typed for position, p in enumerate(entry.parameters) if p.kind is Kind.POINTER}
-    return Pointers(frozenset(position for position, typed in likely.items() if typed), frozenset(likely))
+    declared = frozenset(position for position, typed in likely.items() if typed)
+    return Pointers(declared, frozenset(likely), any(parameter.pointee for parameter in entry.parameters))
 
 
 def _register_limits(cubin: bytes, kernels: Mapping[str, GuardedKernel]) -> dict[str, int]:

@@ -64,6 +64,8 @@ class Pointers(NamedTuple):
     declared: frozenset[int]
     """By their C++ types."""
     likely: frozenset[int]
+    has_lists: bool = False
+    """One of them points to pointers."""
 
 
 def isolate_instance(tree: Tree, kernel: str, shared_in: Callable[[Tree], Collection[str]]) -> Tree:
@@ -119,6 +121,8 @@ def _guard(
     graph = ValueGraph(survey.functions, survey.variables)
     origins = Origins(graph, pointers.declared, survey.recursive)
     kernel = GuardState(survey, suffix, can_sleep, {name: values.flow for name, values in graph.functions.items()})
+    has_state = "malloc" in survey.used or any(each.space in ("global", "const") for each in survey.variables.values())
+    kernel.is_exact = pointers.has_lists and not has_state
     clones, work = [Clone(kernel, function) for function in survey.functions], Work(survey, kernel.flows)
     for clone in clones:
         check_accesses(clone, prober := Prober(clone, origins, pointers.likely))

@@ -105,6 +105,8 @@ class GuardedKernel:
     stops: bool
     asks: bool
     """It asks the host which memory is mapped."""
+    is_exact: bool
+    """It keeps to the ranges that it is told, byte for byte, and can reach no memory but through its arguments."""
     allocates: bool
     prover: Prover | None
 

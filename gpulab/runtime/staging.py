@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpulab.backends.arrays import ArrayView, host_bytes
+from gpulab.backends.bare_addresses import may_hide_pointers
 from gpulab.backends.descriptors import Encoded
 from gpulab.backends.protocol import Argument, Queue, origin_of
 from gpulab.backends.snapshot import read
@@ -64,7 +65,11 @@ def make_call(
     count = sum(not argument.place for argument in arguments)
     if count < len(arguments):
         _join_members(arguments, packed, addresses, queue)
-    return PackedArguments(packed[:count], [argument.name for argument in arguments[:count]], arrays, checked)
+    names = [argument.name for argument in arguments[:count]]
+    has_lists = any(argument.has_members and argument.array for argument in arguments)
+    return PackedArguments(
+        packed[:count], names, arrays, checked, not has_lists or any(map(may_hide_pointers, arguments))
+    )
 
 
 def device_address(arguments: Sequence[Argument], addresses: dict[int, int], index: int) -> int:

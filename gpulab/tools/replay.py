@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.arrays import host_bytes
+from gpulab.backends.bare_addresses import may_hide_pointers
 from gpulab.backends.descriptors import Encoded, TensorMapLayout
 from gpulab.backends.protocol import Argument, Backend, Queue, Stopwatch
 from gpulab.backends.snapshot import Snapshot, read
-from gpulab.compiler.elements import family
 from gpulab.compiler.signature import Kind
 from gpulab.errors import BackendError, LaunchError, UnsupportedError
 from gpulab.launch_config import Bounds, PackedArguments
@@ -195,8 +195,7 @@ def _pointer_holders(
         return
     for bounds, argument in _with_arguments(call, loaded.arguments):
         # The arrays in a list have been saved, and no pointer is read through a descriptor.
-        array = None if argument.has_members or argument.descriptor else argument.array
-        if array and family(array.element) in ("int", "void", "record") and array.itemsize not in (2, 4):
+        if may_hide_pointers(argument):
             yield read(queue, bounds.address, bounds.size)
     for placed in loaded.device_module.variables.values():
         yield read(queue, placed.address, placed.variable.size)

@@ -89,7 +89,7 @@ def test_a_vector_takes_its_lanes(backend):
 
 
 @pytest.mark.parametrize("place", [np.asarray, gpulab.to_device], ids=["host", "device"])
-def test_an_overrun_through_a_member_names_it(backend, place):
+def test_an_overrun_through_a_member_names_it(checker, place):
     base = place(np.zeros(64, "f"))
     module()["bump"][1, 8]((1, base[:40], 0), 1)
     with pytest.raises(gpulab.KernelFault, match=r"s\.values\[40\]; s\.values has 40 elements") as caught:
@@ -105,6 +105,22 @@ def test_a_list_of_arrays_is_a_pointer_to_pointers(backend):
     assert "rows[0][3]" in module()["gather"][1, 2].sanitize(rows, outs, 3)[0].message
     with pytest.raises(gpulab.KernelFault, match=r"rows\[2\]; rows has 2 elements"):
         module()["gather"][1, 3](rows, [*outs, outs[0]], 0)
+
+
+@pytest.mark.parametrize("place", [np.asarray, gpulab.to_device], ids=["host", "device"])
+def test_an_overrun_of_an_array_in_a_list_names_it(checker, place):
+    rows, outs = [place(np.full(40, row, "f")) for row in range(64)], [place(np.zeros(1, "f")) for _ in range(64)]
+    module()["gather"][1, 64](rows, outs, 39)
+    assert [gpulab.to_host(out)[0] for out in outs] == list(range(64))
+    for at, words in [(39, r"rows\[5\]\[39\]; rows\[5\] has 39 elements"), (-1, r"before the start of rows\[")]:
+        with pytest.raises(gpulab.KernelFault, match=words):
+            module()["gather"][1, 64]([*rows[:5], place(np.zeros(39, "f")), *rows[6:]], outs, at)
+
+
+def test_a_list_beside_an_array_of_addresses_raises_no_alarm(checker):
+    row, outs = gpulab.to_device(np.arange(4, dtype="f")), [np.zeros(1, "f")]
+    module()["gather"][1, 1](np.array([row.data.ptr], np.uint64), outs, 3)
+    assert outs[0][0] == 3
 
 
 def test_the_tools_see_members_and_leave_them_as_they_were(backend):

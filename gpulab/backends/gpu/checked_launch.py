@@ -112,7 +112,7 @@ class CheckedLaunch:
         def attend() -> int:
             if mailbox.question.value:
                 with self.device.active():
-                    mailbox.answer(self.device.mapped_around)
+                    mailbox.answer(fault_report.answerer(self.guarded, self.call, self.device.mapped_around))
             return mailbox.alarm.value
 
         return attend

@@ -2,6 +2,8 @@
 
 No list of all that memory can be had beforehand, so a thread that meets a new address asks the host, which is polling
 anyway. The answers are kept in the page for the rest of the launch. `ptx/checked_abi.py` has their layout.
+
+For a kernel that takes a list of arrays, the answers can be the arrays themselves. Each address remembers its last.
 """
 
 import functools
@@ -14,16 +16,17 @@ from gpulab.ptx import checked_abi as abi
 from gpulab.ptx.checked_abi import ANYWHERE, FaultSite
 from gpulab.ptx.operands import CallOperands, at
 from gpulab.ptx.parser import parse
-from gpulab.ptx.tree import Function, Name
+from gpulab.ptx.tree import Brackets, Function, Name
 
 _LOOK_UP = f"look_up{MARK}"
 _PATIENCE = 500_000_000
 """Nanoseconds. Under a profiler the host cannot answer. Every address is then trusted."""
 _WORKSPACE_BYTES = 8
 """The driver keeps a grid's barrier in memory that it does not list, and passes its address in two `%envreg`s."""
+# It gives 0 for an address that is not mapped, and otherwise a place in the ring of ranges, from 1.
 # One thread asks at a time. If the address is not mapped it keeps its turn, since the launch is about to be stopped.
 _TEXT = f"""
-.func (.reg .b32 %mapped) {_LOOK_UP}(.reg .b64 %page, .reg .b64 %address) {{
+.func (.reg .b32 %mapped) {_LOOK_UP}(.reg .b64 %page, .reg .b64 %address, .reg .b32 %bits) {{
     .reg .b32 %known, %a, %b;
     .reg .b64 %granule, %start, %size, %at, %host, %now, %end;
     .reg .pred %p, %asking;
@@ -33,7 +36,7 @@ _TEXT = f"""
     mov.u32 %a, %envreg2; mov.u32 %b, %envreg1; mov.b64 %start, {{%a, %b}};
     sub.u64 %start, %address, %start; setp.lt.u64 %p, %start, {_WORKSPACE_BYTES};
     @%p ret;
-    shr.u64 %granule, %address, {abi.GRANULE_BITS};
+    shr.u64 %granule, %address, %bits;
 again:
     mov.u32 %a, %smid; and.b32 %a, %a, {abi.COPIES - 1}; mad.wide.u32 %at, %a, {abi.COPY_STRIDE}, %page;
     ld.volatile.global.u32 %a, [%at]; setp.eq.u32 %p, %a, 0;
@@ -82,6 +85,7 @@ keep:
     membar.gl;
     add.u32 %b, %known, 1; st.volatile.global.u32 [%page+{abi.KNOWN}], %b;
 found:
+    add.u32 %mapped, %a, 1;
     and.b64 %at, %granule, {abi.MOST_GRANULES - 1}; mad.lo.u64 %at, %at, 8, %page;
     st.global.u64 [%at+{abi.GRANULES}], %granule;
 }}
@@ -95,6 +99,7 @@ def look_up() -> Function:
 
 def check_mapped(clone: Clone, prober: Prober) -> None:
     """The test for null and for alignment has gone before."""
+    remembered: dict[str, tuple[str, str]] = {}
     for index, instruction in clone.flow.body.instructions():
         for access in prober.accesses(instruction):
             if prober.origins_of(index, instruction, access) == (ANYWHERE,):
@@ -105,7 +110,13 @@ def check_mapped(clone: Clone, prober: Prober) -> None:
                     for predicate, negated in key.conditions:
                         runs = clone.make("and.pred", runs, clone.make("not.pred", predicate) if negated else predicate)
                     site = FaultSite("unmapped", line, spelled, key.space, touches=(touch,))
-                    _require_mapped(clone, address, runs, site)
+                    if clone.kernel.is_exact:
+                        if key.register not in remembered:
+                            with clone.into(clone.prologue):
+                                remembered[key.register] = clone.make("mov.b64", 0), clone.make("mov.b64", 0)
+                        _require_in_range(clone, address, runs, site, *remembered[key.register])
+                    else:
+                        _require_mapped(clone, address, runs, site)
 
 
 def check_pointer(clone: Clone, address: str, is_used: str, site: FaultSite) -> None:
@@ -125,8 +136,29 @@ def _require_mapped(clone: Clone, address: str, is_used: str, site: FaultSite) -
     clone.place(onward := clone.label())
     with clone.into(clone.cold):
         clone.place(asking)
-        mapped = clone.register("b32")
-        clone.emit("call", *CallOperands([Name(mapped)], _LOOK_UP, [Name(clone.page()), Name(address)]).operands())
-        clone.emit("bra", onward, when=clone.make("setp.ne.u32", mapped, 0))
+        clone.emit("bra", onward, when=clone.make("setp.ne.u32", _look_up(clone, address), 0))
         report(clone, clone.kernel.site(site), address)
-    clone.kernel.asks = True
+
+
+def _require_in_range(clone: Clone, address: str, is_used: str, site: FaultSite, start: str, size: str) -> None:
+    """If the ring has moved on meanwhile, the range that is remembered is another good one."""
+    is_new = clone.make("setp.ge.u64", clone.make("sub.s64", address, start), size)
+    clone.emit("bra", asking := clone.label(), when=clone.make("and.pred", is_used, is_new))
+    clone.place(onward := clone.label())
+    with clone.into(clone.cold):
+        clone.place(asking)
+        place = _look_up(clone, address)
+        clone.emit("bra", refused := clone.label(), when=clone.make("setp.eq.u32", place, 0))
+        entry = at(clone.make("mad.wide.u32", place, 16, clone.page()), abi.RANGES - 16)
+        clone.emit("ld.volatile.global.v2.u64", Brackets("{", (Name(start), Name(size))), entry)
+        clone.emit("bra", onward)
+        clone.place(refused)
+        report(clone, clone.kernel.site(site), address)
+
+
+def _look_up(clone: Clone, address: str) -> str:
+    found, clone.kernel.asks = clone.register("b32"), True
+    # A refusal holds for a whole granule, which would otherwise take in good arrays too.
+    arguments = clone.page(), address, clone.make("mov.u32", 0 if clone.kernel.is_exact else abi.GRANULE_BITS)
+    clone.emit("call", *CallOperands([Name(found)], _LOOK_UP, list(map(Name, arguments))).operands())
+    return found

@@ -41,6 +41,7 @@ class GuardState:
     hazards: dict[str, set[int]] = field(default_factory=dict)
     """By function, the statements that are guarded for something other than an address."""
     asks: bool = False
+    is_exact: bool = False
 
     @functools.cached_property
     def can_ask(self) -> bool:

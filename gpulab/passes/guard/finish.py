@@ -42,6 +42,7 @@ def finish(kernel: GuardState, clones: Sequence[Clone], estimate: Work) -> tuple
         unchecked=tuple(unchecked),
         stops=survey.may_exit,
         asks=kernel.asks,
+        is_exact=kernel.is_exact,
         allocates="malloc" in survey.used,
         prover=Prover(kernel.flows, survey.variables, kernel.hazards, estimate.of_statement)
         if survey.may_exit
