@@ -48,10 +48,7 @@ class Guards(NamedTuple):
     def describe(self, entry: Entry) -> Entry:
         """Add what the guards cannot check to the entry."""
         if guarded := self.kernels.get(entry.symbol):
-            holders = (entry.parameters[origin.position] for origin, _ in guarded.words if origin.position >= 0)
-            names = ", ".join(dict.fromkeys(p.name for p in holders if p.kind in (Kind.STRUCT, Kind.BYTES)))
-            loose = f"A pointer in {names} is checked against the allocation that it points into, which may hold more."
-            return replace(entry, unchecked=(*entry.unchecked, *guarded.unchecked, *([loose] if names else [])))
+            return replace(entry, unchecked=(*entry.unchecked, *guarded.unchecked))
         if reason := self.refusals.get(entry.symbol):
             return replace(entry, unchecked=(*entry.unchecked, _unguarded(reason)))
         return entry

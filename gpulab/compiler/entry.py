@@ -191,7 +191,7 @@ def _gap(parameter: Parameter) -> str | None:
         if accesses and accesses <= {"f32", "f64"}:
             return "PTX has no pointer types: for {}, floats of the wrong width are refused, but integers are not."
         return "PTX has no pointer types: the element type of {} is not checked."
-    if parameter.kind in (Kind.POINTER, Kind.STRUCT) and element and element.name is None:
+    if parameter.kind is Kind.POINTER and element and element.name is None:
         return f"The fields of the struct are not checked for {{}}{', only its size' if element.size else ''}."
     if parameter.kind is Kind.INTEGER and parameter.type.startswith(".b"):
         return "The PTX gives no type for {}, so a Python int is passed as an integer."

@@ -140,7 +140,6 @@ def test_a_fault_in_a_linked_function_is_at_the_line_of_the_call():
     [
         ("a table of pointers", "at line 4 cannot be traced to an array"),
         ("either of two arrays", "at line 4 can belong to several arrays"),
-        ("a struct that holds pointers", "A pointer in p is checked against the allocation"),
         ("a counted barrier", "Stop cannot end it"),
     ],
 )

@@ -88,10 +88,10 @@ def _note_direction(runtime: Runtime, target: MemoryBlock | None, source: Memory
     wrong = [block for block, side in sides if block and block.kind is MemoryType.DEVICE and not direction & side]
     if wrong and direction != DEFAULT and "Symbol" not in runtime.request.name:
         right = sum(side for block, side in sides if block and block.kind is not MemoryType.PINNED)
-        message = runtime.place().tell(
-            f"{runtime.request.name} has the wrong direction",
-            f"It is cudaMemcpy{_DIRECTIONS[direction]}, but {wrong[0].name} is on the device. CUDA copies anyway, from "
-            f"the second pointer to the first. If that is meant, write cudaMemcpy{_DIRECTIONS[right]}.",
+        message = (
+            f"{runtime.request.name} has the wrong direction{runtime.place().at(', at ')}. It is "
+            f"cudaMemcpy{_DIRECTIONS[direction]}, but {wrong[0].name} is on the device. CUDA copies anyway, from the "
+            f"second pointer to the first. If that is meant, write cudaMemcpy{_DIRECTIONS[right]}."
         )
         runtime.notes[message] = None
 
