@@ -1,6 +1,7 @@
 """What a back end is told of a texture or a tensor map, once its rules have been checked."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,3 +56,5 @@ class Descriptor(NamedTuple):
     """Where a back end keeps what it has made, for the next launch with the same object."""
     stays: bool = False
     """The array is at the same device address from launch to launch."""
+    convert: "Callable[[Any], Descriptor] | None" = None
+    """Checks another tensor map, whose array is its `_array`, for the fast path."""

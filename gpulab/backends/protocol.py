@@ -96,7 +96,9 @@ class Argument(NamedTuple):
 
     @property
     def given_array(self) -> Any:
-        """The object that was passed, without `gpulab.strided`."""
+        """The object that was passed, without `gpulab.strided` or `gpulab.tensor_map`."""
+        if self.descriptor and self.descriptor.convert:
+            return self.value._array
         return self.value.view if isinstance(self.value, StridedView) else self.value
 
 

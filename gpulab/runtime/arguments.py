@@ -19,7 +19,13 @@ from gpulab.ptx.analysis.descriptors import DescriptorUse
 from gpulab.ptx.analysis.usage import Written
 from gpulab.ptx.tree import type_size
 from gpulab.runtime.described_array import contiguous_copy
-from gpulab.runtime.descriptor_arguments import check_descriptor, descriptor_size, is_tensor_map
+from gpulab.runtime.descriptor_arguments import (
+    check_descriptor,
+    descriptor_size,
+    holds_descriptor,
+    is_tensor_map,
+    refuse_bare_array,
+)
 from gpulab.runtime.foreign_descriptors import TENSOR_MAP_BYTES
 from gpulab.runtime.members import COMPOSITES, GivenMember, holds_only_numbers, members_of, pack_bits, pack_numbers
 from gpulab.runtime.scalars import pack_scalar, show, struct_code
@@ -67,6 +73,8 @@ def check_arguments(
                 argument, members = _check_descriptor(given, size, arguments, uses())
             else:
                 argument, members = _check_given(given, layout_of)
+                if argument.array and not (given.place or given.layout.parameter.typed):
+                    refuse_bare_array(given.layout.parameter, given.position, uses())
         except LaunchError as error:
             inner = f"has {given.layout.parameter}, which " if given.place else ""
             raise LaunchError(
@@ -96,7 +104,8 @@ def _check_descriptor(
 
 def _points_to(parameter: Parameter, size: int) -> bool:
     """Whether it could point to descriptors of this size."""
-    return parameter.takes_array and (not parameter.typed or not parameter.element or parameter.element.size == size)
+    element = parameter.element if parameter.typed else None
+    return parameter.takes_array and (not element or (element.size == size and family(element.name or "int") == "int"))
 
 
 def _check_descriptors(parameter: Parameter, value: Sequence[Any], size: int) -> tuple[Argument, list[GivenMember]]:
@@ -112,7 +121,7 @@ def _check_descriptors(parameter: Parameter, value: Sequence[Any], size: int) ->
 def _check_given(given: _Given, layout_of: Callable[[int], TypeLayout | None]) -> tuple[Argument, list[GivenMember]]:
     layout, value, position, place = given
     parameter = layout.parameter
-    if layout.bits or holds_only_numbers(layout):
+    if layout.bits or (holds_only_numbers(layout) and not holds_descriptor(value)):
         convert = functools.partial(pack_bits if layout.bits else pack_numbers, layout)
         return Argument(parameter.name, value, convert, convert(value)), []
     if (

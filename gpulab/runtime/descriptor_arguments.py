@@ -1,6 +1,7 @@
 """A texture or a tensor map, checked against its parameter and against what the kernel does with it."""
 
 import functools
+import re
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -19,10 +20,11 @@ from gpulab.runtime.foreign_descriptors import (
     foreign_bytes,
     foreign_size,
 )
-from gpulab.runtime.tensor_maps import ALIGNMENT, TensorMap, tensor_map_layout
+from gpulab.runtime.tensor_maps import ALIGNMENT, TensorMap, check_tensor_map
 from gpulab.runtime.textures import Texture, texture_layout
 
 _SIZES: dict[type, int] = {Texture: TEXTURE_BYTES, TensorMap: TENSOR_MAP_BYTES}
+_MENTION = re.compile(r"tex\.|tld4\.|\.tensor\b")
 _known: weakref.WeakKeyDictionary[Build, dict[str, list[DescriptorUse] | None]] = weakref.WeakKeyDictionary()
 
 
@@ -35,8 +37,19 @@ def uses_in(built: Build, symbol: str) -> list[DescriptorUse] | None:
     """None for machine code."""
     known = _known.setdefault(built, {})
     if symbol not in known:
-        known[symbol] = descriptor_uses(built.program.tree, symbol) if built.program.tree else None
+        tree, may_use = built.program.tree, _MENTION.search(built.ptx) if built.ptx else True
+        known[symbol] = None if not tree else descriptor_uses(tree, symbol) if may_use else []
     return known[symbol]
+
+
+def holds_descriptor(value: Any) -> bool:
+    return any(map(holds_descriptor, value)) if isinstance(value, tuple | list) else bool(descriptor_size(value))
+
+
+def refuse_bare_array(parameter: Parameter, position: int, uses: Sequence[DescriptorUse] | None) -> None:
+    """PTX declares a texture as it does a pointer, and a GPU would take the array's address for a handle."""
+    if any(use.origin == (position, 0) and use.form.opcode != "cp" for use in uses or ()):
+        raise LaunchError(f"is read as a texture, and got an array. Pass gpulab.texture({parameter.name}).")
 
 
 def is_tensor_map(parameter: Parameter) -> bool:
@@ -68,8 +81,8 @@ def check_descriptor(
             array, texels = texture_layout(value, reads, are_certain=bool(own))
             argument = argument._replace(array=array, descriptor=Descriptor(texels, value._kept, not array.on_host))
         elif isinstance(value, TensorMap):
-            array, tiles = tensor_map_layout(value)
-            argument = argument._replace(array=array, alignment=ALIGNMENT, descriptor=Descriptor(tiles, value._kept))
+            array, descriptor = check_tensor_map(value)
+            argument = argument._replace(array=array, alignment=ALIGNMENT, descriptor=descriptor)
         else:
             encoded = Encoded(foreign_bytes(value), value)
             argument = argument._replace(

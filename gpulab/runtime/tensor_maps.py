@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpulab.backends.arrays import ArrayView
-from gpulab.backends.descriptors import TensorMapLayout
+from gpulab.backends.descriptors import Descriptor, TensorMapLayout
+from gpulab.backends.strided import StridedView
 from gpulab.compiler.elements import family
 from gpulab.errors import LaunchError
 from gpulab.runtime.described_array import contiguous_copy, converted, view_of
@@ -21,11 +22,13 @@ _MOST_SHARED = 227 * 1024
 class TensorMap:
     """An array, and the box that one bulk tensor copy moves."""
 
-    __slots__ = ("_array", "_box", "_kept", "_swizzle")
+    __slots__ = ("_array", "_box", "_checked", "_kept", "_swizzle")
 
     def __init__(self, array: Any, box: tuple[int, ...], swizzle: int | None) -> None:
         self._array, self._box, self._swizzle = array, box, swizzle
         self._kept: dict[Any, Any] = {}
+        self._checked: tuple[object, Descriptor] | None = None
+        """The array's geometry at the last check, and its outcome."""
 
     def __repr__(self) -> str:
         array = view_of(self._array, "A tensor map")
@@ -48,12 +51,12 @@ def tensor_map(array: Any, box: Sequence[int] | int, swizzle: int | None = None)
         raise LaunchError(f"A tensor map's box is an integer for each axis, such as (64, 32), not {box!r}.") from None
     if swizzle is not None and not (hasattr(swizzle, "__index__") and swizzle in _SWIZZLES):
         raise LaunchError(f"A tensor map's swizzle is None, or 32, 64 or 128 (bytes), not {swizzle!r}.")
-    made = TensorMap(array, lengths, swizzle and int(swizzle))
-    tensor_map_layout(made)
+    made = TensorMap(array.view if isinstance(array, StridedView) else array, lengths, swizzle and int(swizzle))
+    check_tensor_map(made)
     return made
 
 
-def tensor_map_layout(made: TensorMap) -> tuple[ArrayView, TensorMapLayout]:
+def check_tensor_map(made: TensorMap) -> tuple[ArrayView, Descriptor]:
     array = view_of(made._array, "A tensor map")
     if family(array.element) not in ("int", "float", "bfloat", "bool", "complex") or array.itemsize not in (1, 2, 4, 8):
         wanted = "complex64" if family(array.element) == "complex" else "float32"
@@ -75,7 +78,20 @@ def tensor_map_layout(made: TensorMap) -> tuple[ArrayView, TensorMapLayout]:
         )
     _check_box(array, made._box, made._swizzle)
     layout = TensorMapLayout(array.shape, strides, made._box, array.element, array.itemsize, made._swizzle)
-    return array.as_strided(), layout
+    descriptor = Descriptor(layout, made._kept, convert=_check_again)
+    if array.library in ("cupy", "torch") and array.owner is made._array:
+        made._checked = _geometry(array.owner), descriptor
+    return array.as_strided(), descriptor
+
+
+def _geometry(array: Any) -> object:
+    return array.shape, array.dtype, array.stride() if hasattr(array, "stride") else array.strides
+
+
+def _check_again(made: TensorMap) -> Descriptor:
+    """A tensor can be transposed or resized in place, but seldom is."""
+    last = made._checked
+    return last[1] if last and last[0] == _geometry(made._array) else check_tensor_map(made)[1]
 
 
 def _checked_strides(array: ArrayView) -> tuple[int, ...]:

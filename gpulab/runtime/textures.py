@@ -81,16 +81,31 @@ def texture_layout(made: Texture, reads: Sequence[Form], are_certain: bool) -> t
     if reads and not any(_has_type_of(form, layout) for form in fitting):
         _check_read((fitting or reads)[0], layout, array)
     if len(layout.shape) == 1:
-        is_sampled = any(form.types[-1] == "f32" for form in fitting)
-        is_too_long = layout.shape > _LARGEST[1] and not (is_sampled and are_certain)
-        layout = layout._replace(is_linear_memory=is_too_long or bool(fitting and not is_sampled))
-    if layout.is_linear_memory and (layout.filter == "linear" or layout.normalized) and layout.shape <= _LARGEST[1]:
+        layout = layout._replace(is_linear_memory=_is_fetched(layout, fitting, are_certain))
+    _check_size(layout)
+    return array, layout
+
+
+def _is_fetched(layout: TextureLayout, reads: Sequence[Form], are_certain: bool) -> bool:
+    """Whether a 1-D texture is for tex1Dfetch. The hardware has one kind for that, and another for tex1D."""
+    coordinates = {form.types[-1] for form in reads}
+    samples = layout.filter == "linear" or layout.normalized
+    if len(coordinates) == 2 and are_certain:
+        raise LaunchError(
+            "The kernel reads it with both tex1D and tex1Dfetch, which need different kinds of texture. "
+            "Give the kernel a parameter for each, or use tex1D at index + 0.5f."
+        )
+    if coordinates == {"s32"} and samples:
         raise LaunchError(
             "The kernel reads it with tex1Dfetch, which takes an index and never filters. "
             "Leave out filter= and normalized=, or read it with tex1D."
         )
-    _check_size(layout)
-    return array, layout
+    if len(coordinates) == 2 and not samples:
+        raise LaunchError(
+            "The kernel uses both tex1D and tex1Dfetch, which need different kinds of texture, and gpulab cannot tell "
+            "which reads this one. Use only one of them, or make it a parameter of its own and compile without -G."
+        )
+    return "f32" not in coordinates and not samples
 
 
 def _readings(made: Texture, array: ArrayView) -> list[TextureLayout]:

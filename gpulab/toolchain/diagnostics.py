@@ -55,8 +55,11 @@ _HINTS = {
         "This version of the CUDA compilers does not know that architecture. Leave it out, to build for your GPU. "
         "CUDA 12 builds for sm_50 and later, and CUDA 13 for sm_75 and later."
     ),
-    r"undeclared identifier '(tex[123]D|surf[123]D)|type name 'cuda(Texture|Surface)Object_t'": (
-        "The simulator has no textures or surfaces. Pass a pointer to the array instead."
+    r"undeclared identifier '(tex[12]DLayered|texCubemap|surf[123]D)|type name 'cudaSurfaceObject_t'": (
+        "The simulator has no surfaces, layered textures or cube maps. Pass a pointer to the array instead."
+    ),
+    r"type name 'cuda(Resource|Texture)Desc'|identifier 'cuda(CreateTextureObject|MallocArray|CreateChannelDesc)'": (
+        "A program cannot make textures on the simulator. Launch the kernel from Python, with gpulab.texture(array)."
     ),
     r"undeclared identifier '__(?!shfl|ballot|any|all)|unknown type name '__": (
         "Check its spelling. With clang, gpulab has only the more common of CUDA's intrinsics and types."

@@ -198,6 +198,40 @@ def test_maps_keep_pytorchs_stream_and_graph(torch):
         launch(maps[1], maps[0])
 
 
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+@pytest.mark.parametrize("check", [False, True])
+def test_the_fast_path_follows_each_maps_array(torch, hopper, library, check, monkeypatch):
+    place = hopper.asarray if library == "cupy" else lambda array: torch.from_numpy(array).cuda()
+    array, launch, members = numbers(16, 64), module()["read"][1, 1], module()["members"][1, 1]
+    x, out = place(array), place(np.zeros(BOX, np.float32))
+    held = gpulab.tensor_map(x, BOX)
+    launch(held, 0, 0, out, check=check)
+    members((0, held, gpulab.tensor_map(out, BOX)), check=check)
+    if not check:
+        monkeypatch.setattr("gpulab.runtime.launcher.check_arguments", None)
+    for made, wanted in ((held, array[1:9, :32]), (gpulab.tensor_map(x[4:, 8:], BOX), array[5:13, 8:40])):
+        launch(made, 0, 1, out, check=check)
+        members((1, made, gpulab.tensor_map(out, BOX)), check=check)
+        assert out.tolist() == (2 * wanted).tolist()
+    if library == "torch":
+        x.resize_(32, 32)
+        launch(held, 0, 0, out, check=check)
+        assert out.tolist() == numbers(*BOX).tolist()
+
+
+def test_the_drivers_own_map_is_taken(hopper):
+    driver, array = pytest.importorskip("cuda.bindings.driver"), hopper.asarray(numbers(*BOX))
+    wide, narrow = (lambda *n: [*map(driver.cuuint64_t, n)]), (lambda *n: [*map(driver.cuuint32_t, n)])
+    kinds = "Interleave", "Swizzle", "L2promotion", "FloatOOBfill"
+    status, made = driver.cuTensorMapEncodeTiled(
+        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+        *(2, array.data.ptr, wide(32, 8), wide(128), narrow(32, 8), narrow(1, 1)),
+        *(getattr(driver, f"CUtensorMap{kind}")(0) for kind in kinds),
+    )
+    assert not status
+    assert np.array_equal(tile_of(made), numbers(*BOX))
+
+
 def cuda_cores_map(tensor, box):
     core, utils = pytest.importorskip("cuda.core"), pytest.importorskip("cuda.core.utils")
     core.Device().set_current()

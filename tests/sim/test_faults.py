@@ -118,10 +118,10 @@ class TestCuda:
         assert "6 blocks cannot start" in str(fault_of(kernel[270, 1024], np.zeros(1, np.uint32)))
 
     @pytest.mark.nvrtc
-    def test_a_texture_is_refused_before_anything_runs(self):
-        source = "__device__ int ran;\n__global__ void k(unsigned long long t, float* x) { ran = 1; if (*x)\n*x = tex1Dfetch<float>(t, 0); }"
+    def test_a_surface_is_refused_before_anything_runs(self):
+        source = "__device__ int ran;\n__global__ void k(unsigned long long t, float* x) { ran = 1; if (*x)\nsurf1Dwrite(*x, t, 0); }"
         module = gpulab.compile_cuda(source)
-        with pytest.raises(gpulab.UnsupportedError, match=r"tex\.1d") as caught:
+        with pytest.raises(gpulab.UnsupportedError, match=r"sust\.b\.1d") as caught:
             module["k"][1, 1](0, np.zeros(1, np.float32))
         assert (caught.value.line, module.globals["ran"]) == (3, 0)
 

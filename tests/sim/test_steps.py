@@ -9,7 +9,7 @@ import gpulab
 from gpulab.ptx.forms import Form
 from gpulab.sim.decode.steps import QUALIFIERS, step
 from gpulab.sim.decode.steps.table import essence
-from tests.sim import step_cases, unsynced_cases
+from tests.sim import step_cases, texture_cases, unsynced_cases
 from tests.sim.recordings import launches
 
 pytestmark = pytest.mark.filterwarnings("error::gpulab.RaceWarning")
@@ -39,6 +39,7 @@ def recorded_forms():
         probe.body + probe.functions for name, probe in step_cases.probes().items() if name in launches.read("steps")
     ]
     bodies += [unsynced_cases.source(name) for name in unsynced_cases.NAMES if name in launches.read("unsynced")]
+    bodies += [case.form for case in texture_cases.CASES]  # test_textures.py replays these.
     words = {word.rstrip(";") for body in bodies for word in body.split()}
     return {Form(opcode, tuple(modifiers)) for opcode, *modifiers in (word.split(".") for word in words)}
 

@@ -20,6 +20,7 @@ from gpulab.backends.gpu.streams import (
     is_capturing,
     torch_stream_getter,
 )
+from gpulab.backends.gpu.tensor_maps import encode_tensor_map
 from gpulab.backends.protocol import Argument, FastPath, origin_of
 from gpulab.errors import LaunchError
 from gpulab.launch_config import Shape
@@ -64,7 +65,11 @@ def _prepare_alone(function: DriverFunction, prepare: Callable[[int], int], prod
 def _added_words(launch: CheckedLaunch, arguments: Sequence[Argument], library: str) -> list[str] | None:
     """Expressions for a guarded kernel's last parameter. None if a range would have to be asked of the driver."""
     words = ["0", f"{ALLOWANCE} if (g := shape[0])[0] * g[1] * g[2] < {launch.most_brief} else 0"]
-    places = {index: origin_of(arguments, index) for index, each in enumerate(arguments) if not each.has_members}
+    places = {
+        index: origin_of(arguments, index)
+        for index, each in enumerate(arguments)
+        if not (each.has_members or each.descriptor)
+    }
     at = {(position, offset or 0): index for index, (position, offset) in places.items()}
     for origin, span in launch.guarded.words:
         argument = arguments[at[origin]] if origin in at else None
@@ -115,6 +120,7 @@ def _scope(function: DriverFunction, shape: Shape, stream: object, library: str,
         "current": cupy.cuda.get_current_stream,
         "current_of_cupy": cupy.cuda.get_current_stream,
         "prepare": prepare,
+        "encode": encode_tensor_map,
         "FAILURES": FAILURES,
     }
     if library == "torch":

@@ -117,7 +117,7 @@ def _conditions(index: int, arguments: Sequence[Argument], library: str, scope: 
     elif argument.array:
         if _is_strided(argument):
             scope[f"view{index}"] = type(argument.given_array)
-            yield f"type(v{index} := {name}.view) is view{index}"
+            yield f"type(v{index} := {name}.{'_array' if argument.descriptor else 'view'}) is view{index}"
             name = f"v{index}"
         scope[f"dtype{index}"] = argument.given_array.dtype
         yield f"{name}.dtype is dtype{index}"
@@ -141,6 +141,9 @@ def _fields(arguments: Sequence[Argument], scope: dict[str, Any]) -> list[list[t
             scope[f"convert{index}"] = argument.convert
             code = "Q" if argument.array else argument.format or f"{len(argument.data)}s"
             value = f"p{index}" if argument.array else f"a{index}" if argument.format else f"convert{index}(a{index})"
+            if argument.descriptor and argument.descriptor.convert:
+                scope[f"convert{index}"] = argument.descriptor.convert
+                code, value = f"{len(argument.data)}s", f"encode(device, convert{index}(a{index}), p{index}).data"
             position, offset = origin_of(arguments, index)
             fields[position].append((offset or 0, code, value))
     return [sorted(each) for each in fields]
@@ -171,7 +174,7 @@ def write_fast_path(
     """
     spelled, fields, scope["extent"] = LIBRARIES[library], _fields(arguments, scope), _extent
     names = [f"a{index}" for index in range(len(fields))]
-    sizes = [8 if argument.array else len(argument.data) for argument in arguments[: len(fields)]]
+    sizes = [len(argument.data) or 8 for argument in arguments[: len(fields)]]
     formats = list(filter(None, map(_format, fields, sizes)))
     if len(formats) < len(fields):
         return None

@@ -85,7 +85,7 @@ class GpuQueue:
 
     def encode(self, descriptor: Descriptor, address: int) -> Encoded:
         if isinstance(encoded := descriptor.layout, TensorMapLayout):
-            return encode_tensor_map(self.device, descriptor, encoded, address)
+            return encode_tensor_map(self.device, descriptor, address)
         if isinstance(encoded, TextureLayout):
             encoded = self.device.textures.encode(descriptor, encoded, address, self.stream)
             if not self.capturing:

@@ -16,7 +16,9 @@ _SWIZZLES = {None: 0, 32: 1, 64: 2, 128: 3}
 _NO_INTERLEAVE = _NO_L2_PROMOTION = _FILL_WITH_ZEROS = 0
 
 
-def encode_tensor_map(device: Context, descriptor: Descriptor, layout: TensorMapLayout, address: int) -> Encoded:
+def encode_tensor_map(device: Context, descriptor: Descriptor, address: int) -> Encoded:
+    layout = descriptor.layout
+    assert isinstance(layout, TensorMapLayout)
     last: tuple[object, Encoded] | None = descriptor.kept.get(device)
     if not last or last[0] != (layout, address):
         last = descriptor.kept[device] = (layout, address), Encoded(_encode(device, layout, address))

@@ -119,7 +119,9 @@ def _can_read_in_place(layout: TextureLayout, address: int) -> bool:
 
 def _sampling(layout: TextureLayout) -> Any:
     sampling = cuda.CUDA_TEXTURE_DESC()
-    sampling.addressMode = [getattr(cuda.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{layout.address.upper()}")] * 3
+    # tex1D reads a row at y = 0, so a border along y would be blended in, and halve each value.
+    modes = [layout.address.upper() if axis < len(layout.shape) else "CLAMP" for axis in range(3)]
+    sampling.addressMode = [getattr(cuda.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{mode}") for mode in modes]
     sampling.filterMode = getattr(cuda.CUfilter_mode, f"CU_TR_FILTER_MODE_{layout.filter.upper()}")
     coordinates = cuda.CU_TRSF_NORMALIZED_COORDINATES if layout.normalized else 0
     sampling.flags = coordinates | (cuda.CU_TRSF_READ_AS_INTEGER if "int" in layout.element else 0)

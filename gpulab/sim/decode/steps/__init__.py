@@ -3,12 +3,12 @@
 from gpulab.errors import UnsupportedError
 from gpulab.ptx.forms import Form
 from gpulab.sim.decode.site import Site
-from gpulab.sim.decode.steps import accesses, atomics, calls, computing, control, moves, synchronizing
+from gpulab.sim.decode.steps import accesses, atomics, calls, computing, control, moves, synchronizing, textures
 from gpulab.sim.decode.steps.table import CACHE_HINT, QUALIFIERS, essence, step
 from gpulab.sim.operation import operation
 
 __all__ = ["QUALIFIERS", "build_step", "step"]
-_FAMILIES = (accesses, atomics, calls, control, moves, synchronizing)
+_FAMILIES = (accesses, atomics, calls, control, moves, synchronizing, textures)
 """Importing one registers its instructions."""
 
 

@@ -13,4 +13,5 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 #include <gpulab/integer_intrinsics.h>
 #include <gpulab/loads_and_stores.h>
 #include <gpulab/math_functions.h>
+#include <gpulab/textures.h>
 #include <gpulab/warp_functions.h>
