@@ -71,7 +71,7 @@ def find_range(memory: DeviceMemory, guarded: GuardedKernel, call: PackedArgumen
     if not fault_messages.NEAR_NULL <= (address := call.pointer_at(*origin)) < _TOP:
         return 0, 0
     # The end of one allocation can be the start of the next, and a pointer may mean either.
-    found = [known for known in map(memory.allocation_at, (address - 1, address)) if known]
+    found = [known for known in map(memory.allocation_at, (address - 1, address)) if known and sum(known) >= address]
     if found:
         return found[0][0], sum(found[-1]) - found[0][0]
     return anywhere if memory.has_unlisted_memory and address >= anywhere[0] else (0, 0)

@@ -91,6 +91,8 @@ class Argument(NamedTuple):
     """Of a member."""
     has_members: bool = False
     """A struct, whose `data` is zeros for them to fill; or a list of pointers, whose `array` is."""
+    is_address: bool = False
+    """It is an integer that is given for a pointer."""
     descriptor: Descriptor | None = None
     """Of a texture or a tensor map. The kernel gets that, and not the address of the `array` behind it."""
 

@@ -1,7 +1,8 @@
 """The members of a kernel's struct parameters, from the DWARF that a compiler writes into the PTX of a debug build."""
 
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from gpulab.compiler.signature import Kind, Parameter, from_size, with_cpp_type
@@ -27,6 +28,8 @@ class TypeLayout(NamedTuple):
     is_union: bool = False
     bits: range | None = None
     """Of a bit field, counted from `offset`."""
+    target: Callable[[], "TypeLayout"] | None = None
+    """Of a pointer to a struct, which may point to its own kind."""
 
 
 def read_layouts(tree: Tree, symbol: str) -> list[TypeLayout]:
@@ -144,6 +147,8 @@ def _layout(name: str, typed: Any, offset: int = 0) -> TypeLayout:
     if entry.tag == "DW_TAG_enumeration_type":  # NVRTC does not say whether it has a sign.
         return TypeLayout(Parameter(name, str(described.type), size, Kind.INTEGER, typed=True), offset)
     parameter = with_cpp_type(from_size(name, size), described, is_aggregate=entry.tag in _RECORDS)
+    if entry.tag in _POINTERS and (target := _bare(_type_of(entry))[0]) and target.tag in _RECORDS:
+        return TypeLayout(parameter, offset, target=functools.partial(_layout, "", _type_of(entry)))
     if parameter.kind is not Kind.STRUCT:
         return TypeLayout(parameter, offset)
     return TypeLayout(parameter, offset, tuple(_members(entry, 0)), is_union=entry.tag == "DW_TAG_union_type")

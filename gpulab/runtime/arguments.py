@@ -137,6 +137,9 @@ def _check_given(given: _Given, layout_of: Callable[[int], TypeLayout | None]) -
         and (parameter.pointee or _lists_arrays(parameter, value))
     ):
         return _check_pointers(parameter, value)
+    if isinstance(value, list) and value and isinstance(value[0], COMPOSITES) and parameter.kind is Kind.POINTER:
+        if (known := layout if place else layout_of(position)) and known.target:
+            return _check_structs(parameter, value, known.target())
     if layout.length is None and not (parameter.kind in (Kind.STRUCT, Kind.BYTES) and isinstance(value, COMPOSITES)):
         return _check(parameter, value), []
     known = layout if place else layout_of(position)
@@ -145,6 +148,18 @@ def _check_given(given: _Given, layout_of: Callable[[int], TypeLayout | None]) -
     convert = functools.partial(pack_scalar, parameter)
     whole = Argument(parameter.name, value, convert, bytes(parameter.size), has_members=True)
     return whole, list(members_of(known, value))
+
+
+def _check_structs(parameter: Parameter, value: Sequence[Any], one: TypeLayout) -> tuple[Argument, list[GivenMember]]:
+    """They go to the device in an array of their own, as a list of pointers does."""
+    if parameter.usage.written is Written.SURELY:
+        raise LaunchError(
+            "is written by the kernel, and a list of structs would not get the changes. Pass a NumPy structured array."
+        )
+    convert, size = functools.partial(pack_scalar, parameter), one.parameter.size
+    array, may_write = describe(np.zeros(len(value), f"V{size}")), parameter.usage.written is not Written.NEVER
+    whole = Argument(parameter.name, value, convert, b"", None, array, size & -size, may_write, has_members=True)
+    return whole, list(members_of(TypeLayout(parameter, members=(one,), length=len(value)), value))
 
 
 def _lists_arrays(parameter: Parameter, value: Sequence[Any]) -> bool:
@@ -175,7 +190,8 @@ def _check(parameter: Parameter, value: Any) -> Argument:
     if array is None:
         if is_strided:
             raise LaunchError(f"got gpulab.strided of {show(value.view)}, which is not an array. Pass that by itself.")
-        return Argument(name, value, convert, convert(value), struct_code(parameter, value))
+        is_address = parameter.kind is Kind.POINTER and value is not None
+        return Argument(name, value, convert, convert(value), struct_code(parameter, value), is_address=is_address)
     if not parameter.takes_array:
         if parameter.kind in (Kind.STRUCT, Kind.BYTES) and isinstance(value, np.ndarray) and not value.shape:
             return Argument(name, value, convert, convert(value[()]))
@@ -226,6 +242,9 @@ def _check_layout(parameter: Parameter, array: ArrayView) -> None:
 def _check_element(parameter: Parameter, array: ArrayView) -> None:
     element = parameter.element if parameter.kind is Kind.POINTER else None
     if element and element.name:
+        if parameter.pointee and not _matches(element, array):
+            fix = f"For its rows, pass list({parameter.name})." if len(array.shape) > 1 else f"Pass [{parameter.name}]."
+            raise LaunchError(f"points to pointers, so it needs a list of arrays, not one of {_show(array)}. {fix}")
         if not _matches(element, array):
             raise LaunchError(
                 f"needs an array of {element.name}, not {_show(array)}. {_astype(parameter, array, element.name)}"

@@ -147,12 +147,17 @@ class Contents:
         written, bracket, rest = name.partition("<")
         if not (self.first.templates and (base := self.template(written.strip()))):
             return None
-        declarations = [each for each in self._declarations if each.name == base and each.template_parameters]
+        declarations = self.declarations_of(base)
         if not bracket:
             return None if self.candidates(name) else (base, declarations, [])
         given = [argument.strip() for argument in split_at_commas(rest.rpartition(">")[0]) if argument.strip()]
         is_open = len(declarations) == 1 and lacks_arguments(declarations[0], given)
         return (base, declarations, given) if is_open else None
+
+    def declarations_of(self, template: str) -> list[Declaration]:
+        """A parameter pack is never deduced."""
+        named = (each for each in self._declarations if each.name == template and each.template_parameters)
+        return [each for each in named if "..." not in "".join(each.declarators)]
 
     @functools.cached_property
     def _declarations(self) -> list[Declaration]:

@@ -42,7 +42,8 @@ def _stream_key(stream: Any) -> object:
     if (handle := getattr(stream, "cuda_stream", None)) is None and (handle := getattr(stream, "ptr", None)) is None:
         if isinstance(stream, int | float | str):
             raise LaunchError(f"stream must be a CuPy or PyTorch stream, such as cupy.cuda.Stream(), not {stream!r}.")
-        return object()
+        protocol = None if isinstance(stream, type) else getattr(stream, "__cuda_stream__", None)
+        handle = (protocol() if callable(protocol) else protocol) or object()
     return type(stream), handle
 
 

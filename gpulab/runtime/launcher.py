@@ -1,5 +1,6 @@
 """The general path of a launch: it takes any arguments, and explains any refusal."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from gpulab.backends.arrays import ORDERED_AFTERWARDS
 from gpulab.backends.bare_addresses import UNKNOWN_MEMORY, holds_address
 from gpulab.backends.output import warn_at_caller
 from gpulab.backends.protocol import Argument
-from gpulab.errors import LaunchError
+from gpulab.errors import CompileError, LaunchError
 from gpulab.launch_config import Shape
 from gpulab.ptx.analysis.symbols import SymbolGraph
 from gpulab.runtime import intercept, staging
@@ -45,6 +46,15 @@ class NamedKernel:
             f'or module["{base}<float, 256>"].'
         )
 
+    def _deduced_besides(self, tried: Sequence[Found], values: Sequence[Any]) -> list[Found]:
+        """A template whose name also stands for kernels that are already compiled."""
+        base = self._contents.template(self._name)
+        for declaration in self._contents.declarations_of(base) if base else ():
+            with contextlib.suppress(LaunchError, CompileError):
+                found = self._contents.candidates(deduce(declaration.name, declaration, [], values))
+                return [each for each in found if each not in tried]
+        return []
+
     def _only(self) -> Found:
         """This refuses a template that has no arguments yet, and a name that has overloads."""
         self._candidates()
@@ -71,6 +81,14 @@ class Launcher:
     def choose(self, values: Sequence[Any]) -> tuple[Found, list[Argument]]:
         """Pick the kernel, among overloads, that accepts the arguments."""
         candidates = self.kernel._candidates(values)
+        try:
+            return self._choose_among(candidates, values)
+        except LaunchError:
+            if not (deduced := self.kernel._deduced_besides(candidates, values)):
+                raise
+        return self._choose_among(deduced, values)
+
+    def _choose_among(self, candidates: Sequence[Found], values: Sequence[Any]) -> tuple[Found, list[Argument]]:
         accepted, refusals = [], []
         for found in candidates:
             try:
@@ -115,9 +133,12 @@ class Launcher:
         (built, entry), device_module, function, shape, _, arguments = loaded
         arrays = [argument.array for argument in arguments if argument.array]
         in_place = not any(array.on_host or array.library not in ORDERED_AFTERWARDS for array in arrays)
-        if bare := [argument.name for argument in arguments if holds_address(argument)]:
+        if bare := list(filter(holds_address, arguments)):
             arrays.append(UNKNOWN_MEMORY)
-            self.kernel._contents.given_addresses.setdefault(entry.symbol, {}).update(dict.fromkeys(bare))
+            certain = (
+                each.name for each in bare if any(each.data) and (each.is_address or type(each.value) is not int)
+            )
+            self.kernel._contents.given_addresses.setdefault(entry.symbol, {}).update(dict.fromkeys(certain))
         wait = check or not in_place
         stale = device_module.stale_copies(built)
         if check:

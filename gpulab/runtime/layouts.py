@@ -17,7 +17,7 @@ _known: weakref.WeakKeyDictionary[Build, dict[str, list[TypeLayout]]] = weakref.
 def layout_of(contents: Contents, kernel: Found, position: int) -> TypeLayout | None:
     """None where nothing tells, as for machine code and most PTX."""
     parameter = kernel.entry.parameters[position]
-    if parameter.element and parameter.element.name:
+    if parameter.kind is Kind.STRUCT and parameter.element and parameter.element.name:
         return _vector(parameter, parameter.element)
     known = _known.setdefault(kernel.build, {})
     if kernel.entry.symbol not in known:

@@ -69,7 +69,17 @@ def _in_order(layout: TypeLayout, value: Any) -> list[tuple[TypeLayout, MemberKe
         raise LaunchError(f"needs a tuple or a dict of its members ({_listed(members)}), not {show(value)}.")
     if len(value) != len(members):
         raise LaunchError(f"takes {counted(len(members), 'value')} ({_listed(members)}), and got {len(value)}.")
+    _refuse_other_order(members, getattr(value, "_fields", ()), type(value))
     return [(member, MemberKey(index)) for index, member in enumerate(members)]
+
+
+def _refuse_other_order(members: Sequence[TypeLayout], fields: Sequence[str], kind: type) -> None:
+    """Fields may have other names than the members, but not each other's."""
+    names = [member.parameter.name for member in members]
+    if any(field != name and field in names for field, name in zip(fields, names, strict=False)):
+        raise LaunchError(
+            f"has {', '.join(names)}, but {kind.__name__} has {', '.join(fields)}. Put them in that order."
+        )
 
 
 def _by_name(layout: TypeLayout, value: Mapping[Any, Any]) -> list[tuple[TypeLayout, MemberKey]]:
@@ -113,6 +123,7 @@ def _from_ctypes(layout: TypeLayout, value: Any) -> list[tuple[TypeLayout, Membe
             f"has {counted(len(layout.members), 'member')} ({_listed(layout.members)}), and {kind.__name__} has "
             f"{len(fields)}."
         )
+    _refuse_other_order(layout.members, fields, kind)
     pairs = [
         (member, MemberKey(field, is_attribute=True)) for member, field in zip(layout.members, fields, strict=True)
     ]

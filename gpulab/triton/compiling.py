@@ -64,6 +64,8 @@ class Specializer:
         self.backend = make_backend(self.target)
         self.bind = create_function_from_signature(function.signature, function.params, self.backend)
         self.constexprs = {parameter.name for parameter in function.params if parameter.is_constexpr}
+        self.both = vars(self.backend.parse_options({})).keys() & function.arg_names
+        """Parameters that are options too, such as `num_stages`."""
         self.variants: dict[object, Variant] = {}
 
     def specialize(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Variant, list[Any]]:
@@ -81,6 +83,7 @@ class Specializer:
             raise self._mismatch(arguments, keywords, error) from None
         except OverflowError:
             raise LaunchError(f"An integer given to {self.function.__name__} does not fit in 64 bits.") from None
+        options |= {name: named[name] for name in self.both & named.keys()}
         values = [*bound.values()]
         # As keys, 1, 1.0 and True are the same, and so are two arrays that were reinterpreted as one type.
         kinds = [each.element if type(each) is Pointer else type(each) for each in values]

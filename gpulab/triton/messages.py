@@ -29,10 +29,11 @@ def launch_recipe(variant: Variant, grid: tuple[int, int, int]) -> list[str]:
     if needs.launch_cooperative_grid:
         shape.append("cooperative=True")
     unused = [name for name in variant.scratch if not getattr(needs, f"{name}_size")]
-    names = ("None" if parameter.name in unused else parameter.name for parameter in entry.parameters)
+    names = ["None" if parameter.name in unused else parameter.name for parameter in entry.parameters]
     facts = [f"Compiled by Triton {needs.triton_version} with {settings(variant)}."]
     if variant.multiples_of_16:
         facts.append(f"It takes these to be multiples of 16: {', '.join(variant.multiples_of_16)}.")
+    facts.append("Pass a view that is not contiguous as gpulab.strided(view).")
     if needs.global_scratch_size:
         facts.append(f"global_scratch needs {needs.global_scratch_size} bytes for each block.")
     call = f"{entry.name}.configure({', '.join(shape)})({', '.join(names)})"

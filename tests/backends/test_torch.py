@@ -95,6 +95,7 @@ def test_each_way_of_passing_a_column_keeps_pytorchs_stream(cupy, torch, way, ch
     }[way]
     launch = module()[name][1, 32]
     launch(*arguments, check=check)
+    launch(*arguments, check=False)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(_SLEEP)

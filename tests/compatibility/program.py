@@ -287,6 +287,22 @@ def magics(backend):
     assert len(run("%cuda_modules --reset")[0]) == 0
 
 
+def passing():
+    module = gpulab.compile_cuda("""
+        struct Span { float* values; int step; };
+        template <class T> __global__ void set(T* x) { *x = 1; }
+        __global__ void add(Span s, float** more) { s.values[s.step] += *more[0]; }
+        __global__ void sample(cudaTextureObject_t t, float* out) { *out = tex1D<float>(t, 1.0f); }""")
+    x, one = np.zeros((2, 2), "f"), np.zeros(1, "f")
+    module["set"][1, 1](one)
+    for span in (gpulab.strided(x[:, 1]), 2), {"values": x, "step": 3}:
+        module["add"][1, 1](span, [one])
+    assert x[1, 1] == 2
+    module["sample"][1, 1](gpulab.texture(x[1], filter="linear", address="clamp", normalized=False), one)
+    assert one[0] == 1
+    assert gpulab.tensor_map(gpulab.to_device(np.zeros((64, 32), "f")), box=(8, 32), swizzle=128) and gpulab.from_triton
+
+
 if __name__ == "__main__":
     gpulab.use(backend := sys.argv[1])
     module = compiling()
@@ -297,5 +313,6 @@ if __name__ == "__main__":
     monitoring(backend)
     transforming(backend)
     teaching()
+    passing()
     magics(backend)
     print("The program ran to its end.")

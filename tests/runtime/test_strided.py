@@ -15,6 +15,8 @@ __global__ void bump(float* x, int stride) { x[int(threadIdx.x) * stride] += thr
 template <typename T> __global__ void axpy(T a, const T* __restrict__ x, T y[]) { y[threadIdx.x] += a * x[threadIdx.x]; }
 template <int N, class In, class Out = float, int M = 2>
 __global__ void __launch_bounds__(64) widen(const In* x, Out* y) { *y = Out(x[N]) * M; }
+template <class T> __global__ void some(T* x) { *x = sizeof(T); }
+template __global__ void some<float>(float*);
 template <class T> __global__ void sized(int* out) { *out = sizeof(T); }
 """
 PLACES = pytest.mark.parametrize("place", [np.asarray, gpulab.to_device], ids=["host", "device"])
@@ -77,6 +79,12 @@ def test_the_arrays_choose_a_templates_type(backend, place):
     for dtype in ["f4", "i8", "f2", "f4", "i8"]:
         launch(3, place(np.ones(4, dtype)), y := place(np.ones(4, dtype)))
         assert gpulab.to_host(y).tolist() == [4] * 4
+
+
+def test_a_template_is_deduced_beside_its_explicit_instance(backend):
+    for dtype in "fd":
+        module()["some"][1, 1](x := np.zeros(1, dtype))
+        assert x[0] == x.itemsize
 
 
 def test_leading_arguments_can_be_given_and_defaults_fill_the_rest(backend):

@@ -1,5 +1,6 @@
 """Structs, vectors and lists of pointers that are given member by member."""
 
+import collections
 import ctypes
 import functools
 import re
@@ -26,6 +27,7 @@ template <class T> __global__ void odd(Odd<T> o) {
     T seen[] = {T(o.first), T((int)o.mode), T(__half2float(o.h)), o.weights[1][0], T(o.part), T(o.low), T(o.high)};
     for (int i = 0; i < 7; i++) o.rows[1][i] = seen[i] + *o.rows[0];
 }
+__global__ void each(const Span* spans) { Span s = spans[threadIdx.x]; s.values[s.length] = s.scale; }
 __global__ void vector(float4 v, dim3 d, float* out) { *out = v.x + 10 * v.w + 100 * d.z; }
 __global__ void gather(const float* const* rows, float** outs, int at) { outs[threadIdx.x][0] = rows[threadIdx.x][at]; }
 """
@@ -117,6 +119,21 @@ def test_an_overrun_of_an_array_in_a_list_names_it(checker, place):
             module()["gather"][1, 64]([*rows[:5], place(np.zeros(39, "f")), *rows[6:]], outs, at)
 
 
+def test_a_pointer_to_structs_takes_a_list_of_them(backend):
+    x, y = np.zeros(2, "f"), gpulab.to_device(np.zeros(2, "f"))
+    module()["each"][1, 2]([(1, x, 5), {"length": 0, "values": y, "scale": 7}])
+    assert (x.tolist(), y.get().tolist()) == ([0, 5], [7, 0])
+    assert "spans[0].values[2]" in module()["each"][1, 1].sanitize([(2, x, 5)])[0].message
+
+
+def test_only_an_address_is_called_one(sim):
+    kernel = gpulab.compile_cuda("struct S { int shape[2]; }; __global__ void k(S s, size_t seed, float* x) {}")["k"]
+    kernel[1, 1](([4, 8],), 2**40, 0), kernel[1, 1](np.array((3, 4), "i4,i4")[()], 0, None)
+    assert kernel.unchecked == ()
+    kernel[1, 1](([4, 8],), 0, gpulab.to_device(X).data.ptr)
+    assert [gap.partition(",")[0] for gap in kernel.unchecked] == ["x was given as an address"]
+
+
 def test_a_list_beside_an_array_of_addresses_raises_no_alarm(checker):
     row, outs = gpulab.to_device(np.arange(4, dtype="f")), [np.zeros(1, "f")]
     module()["gather"][1, 1](np.array([row.data.ptr], np.uint64), outs, 3)
@@ -148,6 +165,8 @@ class Short(ctypes.Structure):
         ("scale", [{"length": 4, "values": X}], "lacks float scale"),
         ("scale", [{"length": 4, "value": X, "scale": 1}], "no member 'value'"),
         ("scale", [Short()], "Short.data has 4 at 4"),
+        ("scale", [collections.namedtuple("N", "scale values length")(1, X, 4)], "N has scale, values, length"),
+        ("gather", [np.ones((2, 2), "f"), [X], 0], "pass list(rows)"),
         ("scale", [7], "needs a tuple or a dict"),
         ("nested", [(7, X, (0, 0)), X], "Span p.in, which is a struct"),
         ("nested", [((1, X, 1), X, (0, "a")), X], "float p.ends.y, which must be a real number"),

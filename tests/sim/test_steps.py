@@ -53,8 +53,10 @@ def test_instructions_give_what_a_gpu_gave(backend, names):
 
 def test_every_form_has_a_recorded_case():
     recorded = {essence(form) for form in recorded_forms()}
-    # A trap loses a GPU's context, so the tests of faults cover it.
-    assert [str(form) for form in step.forms() if form not in recorded] == ["trap"]
+    # A trap loses a GPU's context, so the tests of faults cover it. The others need two launches, as the recorded
+    # program dependent_launch.cu has.
+    unrecorded = {str(form) for form in step.forms() if form not in recorded}
+    assert unrecorded == {"trap", "griddepcontrol.wait", "griddepcontrol.launch_dependents"}
 
 
 def test_every_qualifier_has_a_recorded_case():

@@ -98,3 +98,8 @@ def through_descriptor(x, rows):
     tiles = tl.make_tensor_descriptor(x, [rows, 32], [32, 1], [16, 32])
     corner = [tl.program_id(0) * 16, 0]
     tiles.store(corner, tiles.load(corner) + 1)
+
+
+@triton.jit
+def count_warps(out, num_warps: tl.constexpr):
+    tl.store(out, 100 * num_warps + tl.extra.cuda.num_warps())

@@ -208,3 +208,8 @@ def test_what_is_not_a_triton_kernel_or_not_yet_compiled_is_explained(sim):
         gpulab.from_triton(kernels.add).inspect()
     with pytest.raises(gpulab.LaunchError, match="needs a grid"):
         gpulab.from_triton(kernels.add)(X)
+
+
+def test_a_constexpr_that_is_named_like_an_option_is_that_option_too(backend):
+    wrapped(kernels.count_warps)[(1,)](out := np.zeros(1, np.int32), num_warps=8)
+    assert out[0] == 808

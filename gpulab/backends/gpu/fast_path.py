@@ -18,6 +18,7 @@ from gpulab.backends.gpu.streams import (
     follows_default_stream,
     handle_of,
     is_capturing,
+    order,
     torch_stream_getter,
 )
 from gpulab.backends.gpu.tensor_maps import encode_tensor_map
@@ -52,14 +53,24 @@ def make_fast_path(
     if stream is not None:
         needs_preparing = "True" if handle_of(stream) else "stream"
     if any(map(holds_address, arguments)):
-        scope["prepare"], needs_preparing = functools.partial(_prepare_alone, function, scope["prepare"]), "True"
+        scope["prepare"], needs_preparing = functools.partial(_after_every_stream, function, scope["prepare"]), "True"
+        if stream is None and not guarded:
+            scope["hand_back"], launch = functools.partial(_hand_back, function), f"{launch}; hand_back(stream)"
     return write_fast_path(arguments, library, scope, launch, needs_preparing, added or ())
 
 
-def _prepare_alone(function: DriverFunction, prepare: Callable[[int], int], producer: int) -> int:
-    if len(current_streams(function.device.ordinal)) > 1:
-        raise LaunchError("The general path orders a launch after several streams.")
-    return prepare(producer)
+def _after_every_stream(function: DriverFunction, prepare: Callable[[int], int], producer: int) -> int:
+    """As a queue does for memory whose library is not known."""
+    streams = current_streams(function.device.ordinal)
+    target = prepare(next(filter(is_capturing, streams), producer or streams[0]))
+    for other in streams:
+        follow(other, target)
+    return target
+
+
+def _hand_back(function: DriverFunction, stream: int) -> None:
+    for other in current_streams(function.device.ordinal) if not is_capturing(stream) else ():
+        order(stream, other)
 
 
 def _added_words(launch: CheckedLaunch, arguments: Sequence[Argument], library: str) -> list[str] | None:

@@ -42,4 +42,4 @@ class PooledMemory:
     def allocation_at(self, address: int) -> Range | None:
         if not (found := self._device.allocation_at(address)):
             return None
-        return (block.address, block.used) if (block := self.block_at(address)) and block.used else found
+        return (block.address, block.used or block.size) if (block := self.block_at(address)) else found
