@@ -112,20 +112,21 @@ class PassedValue(NamedTuple):
         return PythonParameter(self.name, self.type, self.value.element, _ALIGNMENT if self.is_multiple_of_16 else 1)
 
 
-def flatten(
+def leaves(
     names: Iterable[str], specialization: Iterable[Any], values: Iterable[Any], path: tuple[int, ...] = ()
-) -> Iterator[PassedValue]:
-    """Tuples are passed item by item. What was compiled in is left out: constexprs, None, and integers that are 1."""
+) -> Iterator[tuple[PassedValue, str | None]]:
+    """Each value, with tuples taken item by item, and what Triton knows of it."""
     for index, (name, (kind, attributes), value) in enumerate(zip(names, specialization, values, strict=True)):
         if isinstance(kind, tuple):
             inner = [f"{name}_{field}" for field in getattr(value, "_fields", range(len(kind)))]
-            yield from flatten(inner, zip(kind, attributes or [None] * len(kind), strict=True), value, (*path, index))
-        elif kind != "constexpr":
-            yield PassedValue(name, kind, isinstance(attributes, str) and "D" in attributes, value, (*path, index))
+            yield from leaves(inner, zip(kind, attributes or [None] * len(kind), strict=True), value, (*path, index))
+        else:
+            known = attributes if kind != "constexpr" and isinstance(attributes, str) else None
+            yield PassedValue(name, kind, "D" in (known or ""), value, (*path, index)), known
 
 
 def pick(values: Sequence[Any], paths: Iterable[tuple[int, ...]]) -> list[Any]:
-    """The arguments of a launch, from where `flatten` found those of an earlier one."""
+    """The arguments of a launch, from where `leaves` found those of an earlier one."""
     picked = []
     for path in paths:
         value: Any = values

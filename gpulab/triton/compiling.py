@@ -24,7 +24,7 @@ from gpulab.runtime.kernel import Kernel
 from gpulab.runtime.module import create
 from gpulab.text import quote_line
 from gpulab.triton import tidying
-from gpulab.triton.arguments import PLAIN, Pointer, flatten, for_launch, for_triton, pick
+from gpulab.triton.arguments import PLAIN, Pointer, for_launch, for_triton, leaves, pick
 from gpulab.triton.descriptors import DescriptorParameter, find_descriptors
 
 
@@ -123,7 +123,9 @@ class Specializer:
                 )
 
     def _build(self, bound: dict[str, Any], specialization: Any, options: dict[str, Any]) -> Variant:
-        function, passed = self.function, list(flatten(bound, specialization, bound.values()))
+        # What was compiled in is not passed: constexprs, None, and integers that are 1.
+        every = leaves(bound, specialization, bound.values())
+        function, passed = self.function, [each for each, _ in every if each.type != "constexpr"]
         compiled = self._compile(bound, specialization, options)
         metadata, paths = compiled.metadata, [each.path for each in passed]
         descriptors = find_descriptors(passed, metadata)
@@ -149,9 +151,15 @@ class Specializer:
             choices = list_choices(unknown, [*function.arg_names, "num_warps", "num_stages", "num_ctas", "maxnreg"])
             raise LaunchError(f"{function.__name__} has no parameter {unknown}, and Triton no such option. {choices}")
         try:
-            parsed, *described = function._pack_args(self.backend, options, bound, specialization, options)
+            parsed = self.backend.parse_options(options)
         except (AssertionError, TypeError, ValueError) as error:
             raise LaunchError(f"Triton refuses the options of {function.__name__}: {error}") from None
+        every = list(leaves(bound, specialization, bound.values()))
+        described = (
+            {name: kind for name, (kind, _) in zip(bound, specialization, strict=True)},
+            {each.path: each.value for each, _ in every if each.type == "constexpr"},
+            {each.path: self.backend.parse_attr(facts) for each, facts in every if facts is not None},
+        )
         try:
             compiled = triton.compile(ASTSource(function, *described), self.target, vars(parsed))
             if not _names_own_files(compiled.asm["ptx"], function):
