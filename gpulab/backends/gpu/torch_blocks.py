@@ -26,8 +26,8 @@ class PooledMemory:
     @functools.cached_property
     def _blocks(self) -> list[TorchBlock]:
         blocks = []
-        is_native = (cuda := torch_cuda()) and cuda.get_allocator_backend() == "native"
-        for segment in cuda.memory_snapshot() if is_native else ():
+        is_native = (pool := torch_cuda()) and pool.get_allocator_backend() == "native"
+        for segment in pool.memory_snapshot() if is_native else ():
             address = segment["address"]
             for block in segment["blocks"]:
                 used = block["requested_size"] if block["state"].startswith("active") else 0
