@@ -66,6 +66,7 @@ class NvccCompiler:
         if any(map(_MAY_HAVE_LAMBDA.search, project.texts.values())):  # This option adds half to a short build.
             words.append("--extended-lambda")
         words += [*SAMPLES_HEADERS, "-isystem", str(HEADERS)]  # For a library whose real header is not installed.
+        words.append("-DCCCL_DISABLE_NVTX")  # Thrust would take the stand-in there for NVTX's whole header.
         yield [self._path, "-c", source, "-o", output, "-include", str(NATIVE / "older_api.h"), *words, *options]
 
     def line_table(self, executable: bytes, texts: Mapping[str, str]) -> list[Row]:
