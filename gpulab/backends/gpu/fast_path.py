@@ -12,15 +12,7 @@ from gpulab.backends.gpu.checked_launch import CheckedLaunch
 from gpulab.backends.gpu.context import FAILURES
 from gpulab.backends.gpu.fast_path_source import LIBRARIES, size_of, write_fast_path
 from gpulab.backends.gpu.function import DriverFunction
-from gpulab.backends.gpu.streams import (
-    current_streams,
-    follow,
-    follows_default_stream,
-    handle_of,
-    is_capturing,
-    order,
-    torch_stream_getter,
-)
+from gpulab.backends.gpu.streams import current_streams, follow, handle_of, is_capturing, order, torch_stream_getter
 from gpulab.backends.gpu.tensor_maps import encode_tensor_map
 from gpulab.backends.protocol import Argument, FastPath, origin_of
 from gpulab.errors import LaunchError
@@ -99,20 +91,13 @@ def _added_words(launch: CheckedLaunch, arguments: Sequence[Argument], library: 
 def _scope(function: DriverFunction, shape: Shape, stream: object, library: str, checked: bool) -> dict[str, Any]:
     device = function.device
     given = None if stream is None else handle_of(stream)
-    is_being_captured, query = cupy.cuda.runtime.streamIsCapturing, cupy.cuda.runtime.streamQuery
-    with device.active():
-        is_blocking = given is not None and follows_default_stream(given)
 
     def prepare(producer: int) -> int:
+        # A stream may be capturing here, and then cuStreamGetFlags and cuStreamQuery fail and spoil the capture.
         target = producer if given is None else given
         if given is None and library != "cupy":
             ambient: int = cupy.cuda.get_current_stream(device.ordinal).ptr
             target = ambient if is_capturing(ambient) else target
-        # Most often there is nothing to wait for, and asking costs far less than an event.
-        if not (target and is_being_captured(target)) and (
-            producer == target or not (producer or is_blocking or query(0))
-        ):
-            return target
         follow(producer, target)
         if is_capturing(target):
             if checked:

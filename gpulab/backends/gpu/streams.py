@@ -65,18 +65,16 @@ def follow(producer: int, stream: int) -> bool:
     return True
 
 
-def follows_default_stream(stream: int) -> bool:
-    return stream in _LEGACY or not call(cuda.cuStreamGetFlags, stream) & _NON_BLOCKING
-
-
 def order(first: int, then: int) -> None:
     """Make later work on `then` wait for the work now on `first`."""
     if first == then:
         return
     # CUDA already orders the legacy stream with every blocking one. An event there would also make
     # the blocking streams wait for each other.
-    if (first in _LEGACY and follows_default_stream(then)) or (then in _LEGACY and follows_default_stream(first)):
-        return
+    if first in _LEGACY or then in _LEGACY:
+        other = then if first in _LEGACY else first
+        if other in _LEGACY or not call(cuda.cuStreamGetFlags, other) & _NON_BLOCKING:
+            return
     event = call(cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING)
     try:
         call(cuda.cuEventRecord, event, first)
