@@ -45,6 +45,17 @@ _CAPITALS = re.compile(
     r"(?<![a-z])(gpu|pci|ecc|tcc|l[12]|id|ipc|rdma|dma|numa|mps|cuda|vmm|posix|kmt|cig|d3d12|[123]d|nor)(?![a-z])"
 )
 
+# What people and `cudaDeviceProp` say, in the driver's words. Each is applied to a search in lower case, in this order.
+_SYNONYMS = {
+    r"^(cu device attribute |cuda dev attr |[\w ]*props?\.)": "",
+    r"max threads dim": "max block dim",
+    r"max grid size": "max grid dim",
+    r"\b(maximum|largest)\b": "max",
+    r"\bsh?mem\b": "shared memory",
+    r"\bregs\b": "registers",
+    r"\bsms?\b": "multiprocessor",
+}
+
 
 def _named(*names: str) -> Callable[[int], str]:
     return lambda value: names[value] if 0 <= value < len(names) else str(value)
@@ -88,6 +99,15 @@ def _essentials(attributes: Mapping[str, int]) -> list[SectionRow]:
     return rows
 
 
+def _words(search: str) -> list[str]:
+    """A name falls into words at its underscores and its capitals."""
+    spaced = re.sub(r"_|(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", search)
+    spaced = " ".join(spaced.lower().split())
+    for pattern, word in _SYNONYMS.items():
+        spaced = re.sub(pattern, word, spaced)
+    return spaced.split()
+
+
 def attribute_sections(attributes: Mapping[str, int], search: str = "") -> Sections:
     """The rows that hold every word of `search`, in their label, their group or the driver's name."""
     groups: dict[str, list[SectionRow]] = {group: [] for group in _ORDER}
@@ -96,7 +116,7 @@ def attribute_sections(attributes: Mapping[str, int], search: str = "") -> Secti
     for name in sorted(attributes.keys() - shown):
         group = next(group for group, pattern in _GROUPS.items() if re.search(pattern, name))
         groups[group].append(SectionRow(_label(name), _value(name, attributes[name]), name, name))
-    words = search.lower().replace("cu_device_attribute_", "").split()
+    words = _words(search)
     found = {
         group: [row for row in rows if all(word in " ".join([group, *row]).lower() for word in words)]
         for group, rows in groups.items()

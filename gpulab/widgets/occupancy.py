@@ -12,20 +12,20 @@ from gpulab.display.chart import Chart, Line
 from gpulab.display.panels import Grid, Heading, page
 from gpulab.display.report import Note
 from gpulab.errors import GpuLabError
-from gpulab.multiprocessor import ARCHITECTURES, MOST_REGISTERS, MOST_THREADS, WARP, Demand, Multiprocessor, round_up
+from gpulab.multiprocessor import ARCHITECTURES, MOST_REGISTERS, MOST_THREADS, Demand, Multiprocessor
 from gpulab.runtime import registry
 from gpulab.tools.occupancy import Curve, Occupancy, occupancy_for
 from gpulab.widgets.controls import Updating
 
 _NO_KERNEL = "(set by hand)"
 _LABEL = {"description_width": "160px"}
-_SHARED_STEP = 128  # No architecture hands it out more finely, so rounding up to this changes nothing.
 _DEFAULT = Demand(threads=256, registers=32)
 
 
-def _slider(description: str, value: int, least: int, most: int, step: int = 1) -> Any:
+def _slider(description: str, value: int, least: int, most: int) -> Any:
+    """Its step is 1, because the front end rounds a typed number to the nearest step."""
     layout = {"width": "auto", "max_width": "640px"}
-    return ipywidgets.IntSlider(value, least, most, step, description=description, style=_LABEL, layout=layout)
+    return ipywidgets.IntSlider(value, least, most, description=description, style=_LABEL, layout=layout)
 
 
 class Explorer:
@@ -39,9 +39,9 @@ class Explorer:
         self.kernel.layout.width = "400px"
         self.arch = ipywidgets.Dropdown(options=list(ARCHITECTURES), description="Architecture")
         self.arch.layout.width, self.arch.style.description_width = "220px", "110px"
-        self.threads = _slider("Threads per block", _DEFAULT.threads, WARP, MOST_THREADS, WARP)
+        self.threads = _slider("Threads per block", _DEFAULT.threads, 1, MOST_THREADS)
         self.registers = _slider("Registers per thread", _DEFAULT.registers, 1, MOST_REGISTERS)
-        self.shared = _slider("Shared bytes per block", 0, 0, 0, _SHARED_STEP)
+        self.shared = _slider("Shared bytes per block", 0, 0, 0)
         self.result = ipywidgets.HTML()
         choices = ipywidgets.HBox([self.kernel, self.arch], layout={"flex_flow": "row wrap"})
         self.widget = ipywidgets.VBox([choices, self.threads, self.registers, self.shared, self.result])
@@ -80,12 +80,10 @@ class Explorer:
         with self._setting:
             if kernel := self._kernels.get(self.kernel.value):
                 allowed = kernel._threads_allowed
-                # The front end snaps a slider to its step, and a kernel may demand a block of any size.
-                self.threads.min = self.threads.step = 1 if allowed[-1] % WARP else WARP
                 self.threads.value = min(max(self.threads.value, allowed[0]), allowed[-1])
                 self.registers.value = kernel._demand.registers or self.registers.value
-                self.shared.max = max(self.shared.max, shared := round_up(kernel._demand.shared, _SHARED_STEP))
-                self.shared.value = shared
+                self.shared.max = max(self.shared.max, kernel._demand.shared)
+                self.shared.value = kernel._demand.shared
         self._draw()
 
     @property

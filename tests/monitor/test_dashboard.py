@@ -201,7 +201,7 @@ def test_the_explorer_agrees_with_the_kernel_and_does_not_keep_it_alive(board):
     dashboard.tabs.selected_index = 2
     explorer = dashboard.explorer
     explorer.kernel.value = "odd"
-    assert (explorer.threads.value, explorer.threads.step, explorer.registers.value) == (48, 1, module["odd"].registers)
+    assert (explorer.threads.value, explorer.registers.value) == (48, module["odd"].registers)
     assert explorer.occupancy._limits == module["odd"].occupancy(48)._limits
     gone = weakref.ref(module)
     del module

@@ -188,9 +188,20 @@ def test_every_attribute_is_shown_once_in_readable_units(replay):
         ("grid.sync", ["Cooperative launches"]),
         ("(", ["Multiprocessors (SMs)", "Cooperative launches"]),
         ("teapot", []),
+        ("block.x", ["Threads per block", "Block dimensions"]),
+        (
+            "maximum shared memory",
+            ["Static shared memory per block", "Shared memory per block", "Shared memory per SM"],
+        ),
+        ("smem per SM", ["Shared memory per SM"]),
+        ("sharedMemPerBlockOptin", ["Shared memory per block"]),
+        ("deviceProp.regsPerBlock", ["Registers per block"]),
+        ("multiProcessorCount", ["Multiprocessors (SMs)"]),
+        ("maxThreadsDim", ["Block dimensions"]),
+        ("cudaDevAttrMaxThreadsPerBlock", ["Threads per block"]),
     ],
 )
-def test_a_search_matches_every_word_literally(sim, search, labels):
+def test_a_search_matches_every_word_or_its_synonym(sim, search, labels):
     found = attribute_sections(gpulab.devices().current.attributes, search).sections
     assert [row.label for rows in found.values() for row in rows] == labels
 

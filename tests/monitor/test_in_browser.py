@@ -129,6 +129,10 @@ def test_attributes_are_searched_and_the_explorer_follows_its_controls(lab):
     lab.expect(dashboard).to_contain_text("100% occupancy")
     slide(dashboard, "Registers per thread", 128)
     lab.expect(dashboard).to_contain_text("25% occupancy (2 blocks per SM, 16 of 64 warps), limited by registers")
+    slide(dashboard, "Threads per block", 100)
+    lab.expect(dashboard).to_contain_text("25% occupancy (4 blocks per SM, 16 of 64 warps)")
+    slide(dashboard, "Threads per block", 225)
+    lab.expect(dashboard).to_contain_text("25% occupancy (2 blocks per SM, 16 of 64 warps)")
     dashboard.locator(".widget-slider", has_text="Threads per block").locator(".noUi-handle, .ui-slider-handle").press(
         "ArrowLeft"
     )
