@@ -24,7 +24,8 @@ MAY_IMPORT = {
     "exercises": "backends display runtime tools",
     "programs": "ptx passes toolchain sim backends display compiler runtime tools",
     "widgets": "backends display runtime tools monitor",
-    "magics": "toolchain backends display compiler runtime tools fft programs exercises monitor widgets",
+    "editor": "ptx toolchain",
+    "magics": "toolchain backends display compiler runtime tools fft programs exercises monitor widgets editor",
     "__main__": "display monitor exercises",
 }
 PACKAGE = ROOT / "gpulab"
