@@ -21,7 +21,7 @@ NONE_CHOSEN := [ $$? = 5 ]
 
 BENCHMARKS := launch_cost device_time guard_cost edit_time fft insight dashboard_cost memory_view import_time include_time parse_time programs simulator
 
-.PHONY: lab test sweeps lint benchmarks
+.PHONY: lab test sweeps lint frontend lint-frontend benchmarks
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter lab notebooks/01_first_kernel.ipynb $(ARGS)
@@ -43,6 +43,17 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Only these two need Node, 20.19 or later. The bundles that the first builds are committed.
+frontend: frontend/node_modules/.package-lock.json
+	npm --prefix frontend run build
+
+lint-frontend: frontend/node_modules/.package-lock.json
+	npm --prefix frontend run lint
+	npm --prefix frontend run compare
+
+frontend/node_modules/.package-lock.json: frontend/package-lock.json
+	npm --prefix frontend ci --ignore-scripts
 
 # These need a GPU, nvcc, ncu, and the peers that they compare with.
 benchmarks: $(VENV)/.benchmarks
