@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from gpulab.compiler.signature import show_signature
@@ -11,6 +12,7 @@ from gpulab.launch_config import GRID_LIMITS, Shape, Triple
 from gpulab.runtime import summary
 from gpulab.runtime.contents import Found
 from gpulab.runtime.dynamo import DYNAMO, breaks_graph, is_tracing, modules, untraced
+from gpulab.runtime.last_shapes import last_shapes
 from gpulab.runtime.launch import Launch, launch, launch_of
 from gpulab.runtime.launch_cache import LaunchCache
 from gpulab.runtime.launcher import Launcher, NamedKernel
@@ -162,11 +164,17 @@ class Kernel(NamedKernel, Reported):
         key = self._name, block, shared, None if stream is None else _stream_key(stream)
         if known := self._contents.for_any_grid.get(key):
             shape = _new_tuple(Shape, (triple, known[1], shared, None, False))
+            if shared:
+                self._last_shapes[self._name] = shape
             return Launch(launch, Launcher(self, known[0], shape, stream))
         made = self._launch(make_shape(grid, block, shared, None, False), stream)
         if not self._depends_on_grid(made._launcher.shape):
             _keep(self._contents.for_any_grid, key, (made._launcher.cache, made.block))
         return made
+
+    @functools.cached_property
+    def _last_shapes(self) -> dict[str, Shape]:
+        return last_shapes(self._contents)
 
     @breaks_graph
     def _is_template(self) -> bool:
@@ -193,6 +201,7 @@ class Kernel(NamedKernel, Reported):
             if len(candidates := self._settled()) == 1:
                 check_shape(shape, candidates[0].entry)
             _keep(self._contents.launch_caches, key, cache := LaunchCache(self._contents))
+        self._last_shapes[self._name] = shape
         return launch_of(Launcher(self, cache, shape, stream))
 
     @trims_frames

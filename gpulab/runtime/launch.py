@@ -10,6 +10,7 @@ from gpulab.errors import LaunchError, trim_frames, trims_frames
 from gpulab.launch_config import Triple
 from gpulab.runtime.dynamo import DYNAMO, is_tracing, modules, untraced
 from gpulab.runtime.intercept import alone, in_turn
+from gpulab.runtime.last_shapes import last_shapes
 from gpulab.runtime.launcher import Launcher
 from gpulab.stored import restore
 
@@ -125,6 +126,7 @@ def launch(launcher: Launcher, /, *arguments: Any, check: bool | None = None, **
     try:
         if not (launcher.cache.fast_checked if check else launcher.cache.fast)(arguments, launcher.shape):
             launcher.run(arguments, check)
+            last_shapes(launcher.kernel._contents)[launcher.kernel._name] = launcher.shape
     except BaseException as error:
         trim_frames(error)
         raise

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpulab import multiprocessor as hardware
 from gpulab.backends import selection
+from gpulab.compiler.entry import Entry
 from gpulab.compiler.footprint import footprint
 from gpulab.display.quantities import counted, size
 from gpulab.display.report import Note, Report, Reported, Table
@@ -159,6 +160,24 @@ class Occupancy(Reported):
         return Report(self._name, self._headline(), [opening, self._resources(), *advice])
 
 
+class OccupancyExplanation(NamedTuple):
+    """An occupancy in words, curves and a table, for a view to lay out."""
+
+    headline: str
+    curves: Sequence[Curve]
+    resources: Table
+    advice: Sequence[str]
+
+
+def explain_occupancy(occupancy: Occupancy) -> OccupancyExplanation:
+    return OccupancyExplanation(occupancy._headline(), occupancy._curves(), occupancy._resources(), occupancy._advice())
+
+
+def threads_allowed(entry: Entry) -> range:
+    required = math.prod(entry.required_block) if entry.required_block else None
+    return range(required or 1, (required or entry.max_threads or MOST_THREADS) + 1)
+
+
 def occupancy_of(kernel: NamedKernel, block: Dimensions, shared: int) -> Occupancy:
     shape = make_shape(1, block, shared, None, False)
     return occupancy_for(kernel._only(), math.prod(shape.block), shape.shared)
@@ -175,6 +194,4 @@ def occupancy_for(found: Found, threads: int, dynamic_shared: int) -> Occupancy:
         raise UnsupportedError(f"gpulab does not know the limits of {arch}. Ask on a GPU of that architecture.")
     static, barriers = footprint(program, entry.symbol)
     demand = Demand(threads, entry.registers or 0, static + dynamic_shared, barriers)
-    required = math.prod(entry.required_block) if entry.required_block else None
-    allowed = range(required or 1, (required or entry.max_threads or MOST_THREADS) + 1)
-    return Occupancy(entry.name, multiprocessor, demand, backend.name if backend else "gpu", allowed)
+    return Occupancy(entry.name, multiprocessor, demand, backend.name if backend else "gpu", threads_allowed(entry))

@@ -1,8 +1,6 @@
 """The occupancy explorer: sliders or a loaded kernel in, three curves and the limiting resource out."""
 
-import contextlib
 import math
-from dataclasses import replace
 from typing import Any
 
 import ipywidgets
@@ -10,15 +8,19 @@ import numpy as np
 
 from gpulab.display.chart import Chart, Line
 from gpulab.display.panels import Grid, Heading, page
-from gpulab.display.report import Note
-from gpulab.errors import GpuLabError
+from gpulab.display.quantities import counted
+from gpulab.display.report import Note, Part
 from gpulab.multiprocessor import ARCHITECTURES, MOST_REGISTERS, MOST_THREADS, Demand, Multiprocessor
-from gpulab.runtime import registry
-from gpulab.tools.occupancy import Curve, Occupancy, occupancy_for
+from gpulab.tools.loaded_kernels import KernelNeeds, loaded_kernels
+from gpulab.tools.occupancy import Curve, Occupancy, explain_occupancy
 from gpulab.widgets.controls import Updating
 
 _NO_KERNEL = "(set by hand)"
-_LABEL = {"description_width": "160px"}
+_UNKNOWN_SIZE = (
+    "{0} uses dynamic shared memory of unknown size, which is not counted. "
+    "Add it to the slider, or give it with configure(grid, block, shared=...)."
+)
+_LABEL = {"description_width": "150px"}
 _DEFAULT = Demand(threads=256, registers=32)
 
 
@@ -33,12 +35,12 @@ class Explorer:
 
     def __init__(self, multiprocessor: Multiprocessor) -> None:
         self._architectures = dict(ARCHITECTURES)
-        self._kernels: dict[str, Occupancy] = {}
+        self._kernels: dict[str, KernelNeeds] = {}
         self._setting = Updating()
         self.kernel = ipywidgets.Dropdown(options=[_NO_KERNEL], description="Kernel", style=_LABEL)
-        self.kernel.layout.width = "400px"
-        self.arch = ipywidgets.Dropdown(options=list(ARCHITECTURES), description="Architecture")
-        self.arch.layout.width, self.arch.style.description_width = "220px", "110px"
+        self.kernel.layout.width, self.kernel.layout.max_width = "400px", "calc(100% - 4px)"
+        self.arch = ipywidgets.Dropdown(options=list(ARCHITECTURES), description="Architecture", style=_LABEL)
+        self.arch.layout.width = "270px"
         self.threads = _slider("Threads per block", _DEFAULT.threads, 1, MOST_THREADS)
         self.registers = _slider("Registers per thread", _DEFAULT.registers, 1, MOST_REGISTERS)
         self.shared = _slider("Shared bytes per block", 0, 0, 0)
@@ -58,19 +60,15 @@ class Explorer:
         self._draw()
 
     def list_kernels(self) -> None:
-        """Offer those that are loaded now. One that a cell has rebuilt stays chosen, with its new numbers."""
-        kernels: dict[str, Occupancy] = {}
-        for module in registry.live():
-            with contextlib.suppress(GpuLabError):  # It cannot be built for the current device.
-                for name, found in module._contents.kernels.items():
-                    label = name if name == module._contents.name else f"{name} in {module._contents.name}"
-                    kernels[label] = occupancy_for(found, _DEFAULT.threads, 0)
+        """Offer those that are loaded now. One that a cell has rebuilt or launched stays chosen, with new numbers."""
+        kernels = loaded_kernels()
         if kernels == self._kernels:
             return
         chosen, before, self._kernels = self.kernel.value, self._kernels, kernels
-        with self._setting:
-            self.kernel.options = [_NO_KERNEL, *kernels]
-            self.kernel.value = chosen if chosen in kernels else _NO_KERNEL
+        if list(kernels) != list(before):
+            with self._setting:
+                self.kernel.options = [_NO_KERNEL, *kernels]
+                self.kernel.value = chosen if chosen in kernels else _NO_KERNEL
         if kernels.get(chosen) != before.get(chosen):
             self._take_kernel()
 
@@ -79,11 +77,11 @@ class Explorer:
             return
         with self._setting:
             if kernel := self._kernels.get(self.kernel.value):
-                allowed = kernel._threads_allowed
-                self.threads.value = min(max(self.threads.value, allowed[0]), allowed[-1])
-                self.registers.value = kernel._demand.registers or self.registers.value
-                self.shared.max = max(self.shared.max, kernel._demand.shared)
-                self.shared.value = kernel._demand.shared
+                allowed, shared = kernel.threads_allowed, kernel.static_shared + kernel.last_dynamic_shared
+                self.threads.value = min(max(kernel.last_threads or self.threads.value, allowed[0]), allowed[-1])
+                self.registers.value = kernel.registers or self.registers.value
+                self.shared.max = max(self.shared.max, shared)
+                self.shared.value = shared
         self._draw()
 
     @property
@@ -92,31 +90,44 @@ class Explorer:
         multiprocessor = self._architectures[self.arch.value]
         demand = Demand(self.threads.value, self.registers.value, self.shared.value)
         if kernel := self._kernels.get(self.kernel.value):
-            demand = demand._replace(barriers=kernel._demand.barriers)
-            return replace(kernel, _multiprocessor=multiprocessor, _demand=demand)
+            demand = demand._replace(barriers=kernel.barriers)
+            return Occupancy(kernel.name, multiprocessor, demand, "gpu", kernel.threads_allowed)
         return Occupancy("", multiprocessor, demand, "gpu")
 
-    def _caveats(self) -> list[str]:
-        if not (kernel := self._kernels.get(self.kernel.value)):
-            return []
-        built, arch = kernel._demand, kernel._multiprocessor.arch
-        registers = f"{built.registers} registers" if built.registers else "an unknown number of registers"
-        return [
-            f"As built for {arch}, {kernel._name} has {registers} and {built.shared:,} bytes of static shared memory."
-        ]
+    def parts(self) -> list[Part]:
+        """All that is below the controls."""
+        occupancy, kernel = self.occupancy, self._kernels.get(self.kernel.value)
+        headline, curves, resources, advice = explain_occupancy(occupancy)
+        warnings = []
+        if kernel and kernel.uses_dynamic_shared and not kernel.last_dynamic_shared:
+            if self.shared.value <= kernel.static_shared and occupancy.blocks_per_sm:
+                headline = f"at most {headline}"
+                warnings = [Note(_UNKNOWN_SIZE.format(kernel.name), warning=True)]
+        charts = Grid([_chart(curve, 100 * occupancy.fraction) for curve in curves], width=220)
+        notes = [*advice, *_origins(kernel)] if kernel else advice
+        return [Heading(headline[0].upper() + headline[1:]), *warnings, charts, resources, *map(Note, notes)]
 
     def _draw(self, _: object = None) -> None:
         if self._setting:
             return
         # The slider may stay beyond a smaller architecture's limit, to show that the kernel cannot run there.
         self.shared.max = max(self._architectures[self.arch.value].shared_per_block, self.shared.value)
-        occupancy = self.occupancy
-        charts = [_chart(curve, 100 * occupancy.fraction) for curve in occupancy._curves()]
-        headline = occupancy._headline()
-        advice = map(Note, [*occupancy._advice(), *self._caveats()])
-        self.result.value = page(
-            [Heading(headline[0].upper() + headline[1:]), Grid(charts, width=220), occupancy._resources(), *advice]
+        self.result.value = page(self.parts())
+
+
+def _origins(kernel: KernelNeeds) -> list[str]:
+    """Where the sliders got their numbers."""
+    registers = f"{kernel.registers} registers" if kernel.registers else "an unknown number of registers"
+    static = f"{kernel.static_shared:,} bytes of static shared memory"
+    notes = [f"As built for {kernel.arch}, {kernel.name} has {registers} and {static}."]
+    if kernel.last_threads:
+        dynamic = f"{kernel.last_dynamic_shared:,} bytes of" if kernel.last_dynamic_shared else "no"
+        notes.append(
+            f"It was configured with {counted(kernel.last_threads, 'thread')} and {dynamic} dynamic shared memory."
         )
+    elif kernel.uses_dynamic_shared is None:
+        notes.append("It has no PTX to tell whether it uses dynamic shared memory. If it does, add that to the slider.")
+    return notes
 
 
 def _chart(curve: Curve, percentage: float) -> Chart:

@@ -6,13 +6,16 @@ import threading
 import time
 import weakref
 
+import numpy as np
 import pytest
 from ipywidgets.widgets import widget as widget_module
 
 import gpulab
 from gpulab.backends import inventory
 from gpulab.monitor.recorder import THREAD_NAME, WINDOW, Recorder
+from gpulab.widgets.controls import close_all
 from gpulab.widgets.devices import UNATTENDED, Dashboard
+from gpulab.widgets.occupancy import Explorer
 from tests.monitor.recordings.record_occupancy import kernel_text
 from tests.support import run_python
 
@@ -209,6 +212,42 @@ def test_the_explorer_agrees_with_the_kernel_and_does_not_keep_it_alive(board):
     recorder.cell_finished()
     recorder.advance(1)
     assert "odd" not in explorer.kernel.options and "As built" not in text(explorer.result)
+
+
+STAGE = """
+template <class T> __global__ void fill(T* x) { extern __shared__ float s[]; s[threadIdx.x] = 1; __syncthreads(); *x = s[0]; }
+__global__ void stage(float* x) { extern __shared__ float s[]; s[threadIdx.x] = 1; __syncthreads(); *x = s[0]; }
+__global__ void plain(float* x) { *x = 1; }
+"""
+
+
+@pytest.mark.cuda_cpp
+def test_the_explorer_takes_the_last_shape_and_says_when_dynamic_shared_memory_is_unknown(no_gpu, sim):
+    module, x = gpulab.compile_cuda(STAGE), np.zeros(1, "f")
+    explorer = Explorer(inventory.simulated().multiprocessor)
+
+    def shown(name):
+        explorer.list_kernels()
+        explorer.kernel.value = [label for label in explorer.kernel.options if label.startswith(name)][-1]
+        return text(explorer.result)
+
+    assert "unknown size" not in shown("plain")
+    assert re.match("At most 100% occupancy.*dynamic shared memory of unknown size", shown("stage"))
+    explorer.shared.value = 60_000
+    assert shown("stage").startswith("38% occupancy") and "unknown size" not in shown("stage")
+    large = module["stage"].configure(1, 128, shared=100_000)
+    assert re.match("12% occupancy.*128 threads and 100,000 bytes of dynamic", shown("stage"))
+    module["stage"].configure(1, 256, shared=50_000)
+    assert shown("stage").startswith("50% occupancy")
+    large(x)
+    assert shown("stage").startswith("12% occupancy")
+    module["stage"].configure(2, 256, shared=50_000)
+    with pytest.raises(gpulab.LaunchError):
+        module["stage"].configure(1, 2048, shared=8)
+    assert shown("stage").startswith("50% occupancy")
+    module["fill"].configure(1, 64, shared=200_000)(x)
+    assert shown("fill<float>").startswith("3% occupancy") and shown("plain").startswith("100% occupancy")
+    close_all(explorer.widget)
 
 
 def test_with_no_gpu_the_explorer_has_every_architecture(no_gpu, sim):

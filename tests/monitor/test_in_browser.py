@@ -145,7 +145,7 @@ def test_attributes_are_searched_and_the_explorer_follows_its_controls(lab):
     lab.expect(dashboard).to_contain_text("(1 block per SM, 7 of 32 warps), limited by shared memory")
     lab.run(3)
     lab.expect(dashboard).to_contain_text("4,004 bytes of static shared memory")
-    lab.expect(dashboard.locator(".widget-readout").last).to_have_text("4096")
+    lab.expect(dashboard.locator(".widget-readout").last).to_have_text("4004")
 
 
 def test_mig_and_missing_fields_say_why_and_names_stay_text(lab):
