@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from gpulab.editor.answers import Completion, Completions, help_text
-from gpulab.editor.intrinsics import CUDA_NAMES, language
-from gpulab.editor.intrinsics.cuda_name import CudaName
 from gpulab.text import blank_comments, line_at
 from gpulab.toolchain.cpp.visible import OwnName, VisibleNames
+from gpulab.toolchain.cuda_names import CUDA_NAMES, language
+from gpulab.toolchain.cuda_names.cuda_name import CudaName
 
 _REACH = 2000
 """How many characters before the cursor can belong to its expression."""

@@ -6,8 +6,8 @@ import pytest
 
 import gpulab
 from gpulab.editor import cuda
-from gpulab.editor.intrinsics import CUDA_NAMES, arithmetic, cooperation, language, runtime
 from gpulab.toolchain import locate
+from gpulab.toolchain.cuda_names import CUDA_NAMES, arithmetic, cooperation, language, runtime
 
 CELL = """\
 #define TILE 16

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpulab.editor.intrinsics.cuda_name import CudaName, ExamplePlace, function
+from gpulab.toolchain.cuda_names.cuda_name import CudaName, ExamplePlace, function
 
 CPP_KEYWORDS = """alignas asm auto bool break case char class const const_cast constexpr continue decltype default
     delete do double else enum extern false float for if inline int long namespace new nullptr operator private public

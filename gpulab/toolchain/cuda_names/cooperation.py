@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpulab.editor.intrinsics.cuda_name import CudaName, function
+from gpulab.toolchain.cuda_names.cuda_name import CudaName, function
 
 _MASK = "a bit for each lane that takes part; 0xffffffff is the whole warp. All of them must make this call."
 _PREDICATE = "this thread's vote: true unless it is 0"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpulab.editor.intrinsics.cuda_name import CudaName, function
+from gpulab.toolchain.cuda_names.cuda_name import CudaName, function
 
 _ANY, _ANGLE, _POSITIVE, _UNIT = "any number", "an angle in radians", "above 0", "from -1 to 1"
 _MATH = {

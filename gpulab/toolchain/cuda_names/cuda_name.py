@@ -2,15 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-from gpulab.editor.answers import CompletionKind
-
 ExamplePlace = Literal["kernel", "file", "host"]
 """Where an example goes: in a kernel, outside any function, or in a host function."""
 
 
 class CudaName(NamedTuple):
     name: str
-    kind: CompletionKind
+    kind: Literal["keyword", "function", "property", "instance", "class"]
     usage: str
     meaning: str
     example: str

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 
-from gpulab.editor.intrinsics.cuda_name import CudaName, function
+from gpulab.toolchain.cuda_names.cuda_name import CudaName, function
 
 _OPERANDS = {
     "pointer": "the address of the pointer to set",
