@@ -1,19 +1,23 @@
-"""The table of instruction forms. What is not in it does not run, so no modifier is ever ignored.
+"""Forms, which are opcodes with their modifiers, and the patterns that list them.
 
-A pattern lists an opcode's spellings: `add{.rn|.rz}{.ftz}(.f32|.f64)`, with `{}` optional and `()` required.
+A pattern is written `add{.rn|.rz}{.ftz}(.f32|.f64)`, with `{}` optional and `()` required.
 """
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 _TYPE = re.compile(r"pred|(?:[bsuf]|bf|tf)\d+(?:x\d)?|u?e\dm\d(?:x\d)?")
 _PART = re.compile(r"\{([^}]*)\}|\(([^)]*)\)|([^{(]+)")
-Meaning = TypeVar("Meaning")
+_SYNONYMS = {"shared::cta": "shared", "param::entry": "param", "param::func": "param"}
+
+
+def is_type(word: str) -> bool:
+    return bool(_TYPE.fullmatch(word))
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class Form:
     opcode: str
     modifiers: tuple[str, ...]
 
+    @classmethod
+    def read(cls, spelling: str) -> Form:
+        opcode, *modifiers = spelling.split(".")
+        return cls(opcode, tuple(modifiers))
+
     def __str__(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
 
@@ -31,7 +40,7 @@ class Form:
 
     @property
     def types(self) -> tuple[str, ...]:
-        return tuple(word for word in self.modifiers if _TYPE.fullmatch(word))
+        return tuple(filter(_TYPE.fullmatch, self.modifiers))
 
     @property
     def type(self) -> str:
@@ -47,55 +56,80 @@ class Form:
         layouts = tuple(word for word in self.modifiers if word in ("row", "col"))
         return tuple(sorted(self.modifiers)), self.types + layouts
 
+    def without(self, ignored: Container[str]) -> Form:
+        """With the short name of each state space, too."""
+        return Form(self.opcode, tuple(_SYNONYMS.get(word, word) for word in self.modifiers if word not in ignored))
 
-def expand(pattern: str) -> Iterator[Form]:
-    choices = [
+
+def _choices(pattern: str) -> list[list[str]]:
+    return [
         ["", *optional.split("|")] if optional else required.split("|") if required else [fixed]
         for optional, required, fixed in _PART.findall(pattern)
     ]
-    for parts in itertools.product(*choices):
-        opcode, *modifiers = "".join(parts).split(".")
-        yield Form(opcode, tuple(modifiers))
 
 
-class FormEntry(NamedTuple):
-    pattern: str
-    build: Callable[[Form], Any]
+def expand(pattern: str) -> Iterator[Form]:
+    return (Form.read("".join(parts)) for parts in itertools.product(*_choices(pattern)))
 
 
-class FormTable(Generic[Meaning]):
-    """From forms to the functions that give their meaning. An opcode's patterns are expanded on first use."""
+def omit(pattern: str, ignored: Container[str]) -> str:
+    """The pattern of the same forms, with some modifiers left out."""
+    parts = []
+    for choices in _choices(pattern):
+        kept = dict.fromkeys(re.sub(r"\.([\w:]+)", lambda m: "" if m[1] in ignored else m[0], each) for each in choices)
+        listed = "|".join(filter(None, kept))
+        parts.append(listed if len(kept) == 1 else f"{{{listed}}}" if "" in kept else f"({listed})")
+    return "".join(parts)
 
-    def __init__(self, load: Callable[[], None] = lambda: None) -> None:
-        """`load` imports the modules that fill the table."""
-        self.load = load
-        self.entries: dict[str, list[FormEntry]] = {}
-        self._expanded: dict[str, dict[object, tuple[Form, FormEntry]]] = {}
 
-    def __call__(self, *patterns: str) -> Callable[[Callable[[Form], Meaning]], Callable[[Form], Meaning]]:
-        def register(build: Callable[[Form], Meaning]) -> Callable[[Form], Meaning]:
-            for pattern in patterns:
-                opcode = re.split(r"[.{(]", pattern)[0]
-                self.entries.setdefault(opcode, []).append(FormEntry(pattern, build))
-                self._expanded.pop(opcode, None)
-            return build
+class Slot(NamedTuple):
+    """A place for one modifier."""
 
-        return register
+    words: tuple[str, ...]
+    is_required: bool
 
-    def _index(self, opcode: str) -> dict[object, tuple[Form, FormEntry]]:
-        self.load()
-        if opcode not in self._expanded:
-            entries = self.entries.get(opcode, ())
-            self._expanded[opcode] = {form.key: (form, entry) for entry in entries for form in expand(entry.pattern)}
-        return self._expanded[opcode]
+    def takes(self, word: str) -> bool:
+        return word in self.words or _SYNONYMS.get(word) in self.words
 
-    def find(self, form: Form) -> Meaning | None:
-        found = self._index(form.opcode).get(form.key)
-        return found[1].build(found[0]) if found else None
 
-    def modifiers(self, opcode: str) -> set[str]:
-        return {word for form, _ in self._index(opcode).values() for word in form.modifiers}
+def sequences(pattern: str) -> Iterator[tuple[Slot, ...]]:
+    """The modifiers of a pattern with one opcode. A choice such as `(.f32.f16|.f64.f32)` gives a sequence for each."""
+    parts: list[list[list[Slot]]] = []
+    for choices in _choices(pattern):
+        words = [choice.split(".")[1:] for choice in choices]
+        if len(words) > 1 and all(len(each) <= 1 for each in words):
+            parts.append([[Slot(tuple(each[0] for each in words if each), [] not in words)]])
+        else:
+            parts.append([[Slot((word,), True) for word in each] for each in words])
+    return (tuple(itertools.chain(*chosen)) for chosen in itertools.product(*parts))
 
-    def forms(self) -> list[Form]:
-        self.load()
-        return [form for opcode in sorted(self.entries) for form, _ in self._index(opcode).values()]
+
+class Fit(NamedTuple):
+    """How some modifiers fill a sequence of slots."""
+
+    slots: tuple[Slot, ...]
+    filled: dict[int, str]
+    extra: list[str]
+
+    @property
+    def missing(self) -> list[int]:
+        return [index for index, slot in enumerate(self.slots) if slot.is_required and index not in self.filled]
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.extra or self.missing)
+
+
+def fit(modifiers: Sequence[str], slots: tuple[Slot, ...]) -> Fit:
+    """A type goes only in the next slot for types, and any other modifier in the first free slot that takes it."""
+    for_types = (index for index, slot in enumerate(slots) if is_type(slot.words[0]))
+    filled: dict[int, str] = {}
+    extra = []
+    for word in modifiers:
+        for index in itertools.islice(for_types, 1) if is_type(word) else range(len(slots)):
+            if index not in filled and slots[index].takes(word):
+                filled[index] = word
+                break
+        else:
+            extra.append(word)
+    return Fit(slots, filled, extra)

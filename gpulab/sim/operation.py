@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpulab.ptx.forms import FormTable
 from gpulab.sim import ops
+from gpulab.sim.form_table import FormTable
 
 Lanes: TypeAlias = NDArray[Any]
 """A value for each thread, or one value that they all share. It is never changed in place."""

@@ -93,11 +93,13 @@ def code(pattern):
     return "`" + pattern.replace("|", r"\|") + "`"
 
 
-def table(entries):
+def table(forms, opcodes):
     rows = ["| Opcode | Forms | Patterns |", "|---|--:|---|"]
-    for opcode, patterns in sorted(entries.items()):
-        count = len({form.key for entry in patterns for form in expand(entry.pattern)})
-        rows.append(f"| `{opcode}` | {count} | {'<br>'.join(sorted(code(entry.pattern) for entry in patterns))} |")
+    for opcode in sorted(opcodes):
+        keys = {pattern: {form.key for form in expand(pattern)} for pattern in forms.patterns(opcode)}
+        patterns = [pattern for pattern in keys if not any(keys[pattern] < other for other in keys.values())]
+        count = len(set().union(*keys.values()))
+        rows.append(f"| `{opcode}` | {count} | {'<br>'.join(sorted(map(code, patterns)))} |")
     return "\n".join(rows)
 
 
@@ -108,20 +110,18 @@ def describe(tolerance):
 
 
 def render():
-    operation.load()
     per_thread = {form.opcode for form in thread_forms()}
     video = {form.opcode for form in video_cases.FORMS.values()}
-    others = per_thread | video
     return TEXT.format(
         spellings=video_cases.SPELLINGS,
         threads=video_cases.THREADS,
-        video=table({opcode: operation.entries[opcode] for opcode in video}),
+        video=table(operation, video),
         gpu=record_instructions.read()[0],
         cases=sum(cases_of(form).shape[1] for form in thread_forms()),
         tolerances="\n".join(f"| {code(pattern)} | {describe(limit)} |" for pattern, limit in TOLERANCES.items()),
-        thread=table({opcode: entries for opcode, entries in operation.entries.items() if opcode in per_thread}),
-        warp=table({opcode: entries for opcode, entries in operation.entries.items() if opcode not in others}),
-        steps=table(step.entries),
+        thread=table(operation, per_thread),
+        warp=table(operation, set(operation.opcodes()) - per_thread - video),
+        steps=table(step, step.opcodes()),
     )
 
 

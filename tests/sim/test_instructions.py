@@ -25,7 +25,7 @@ def recorded():
 
 def samples_of(opcode):
     """The first, the last and one other form of each of the opcode's patterns."""
-    forms = [list(expand(entry.pattern)) for entry in operation.entries[opcode]]
+    forms = [list(expand(pattern)) for pattern in operation.patterns(opcode)]
     return list(dict.fromkeys(form for each in forms for form in (each[0], Draw(each[0]).choice(each), each[-1])))
 
 
@@ -39,7 +39,7 @@ def test_only_approximate_forms_have_a_tolerance():
 
 
 def test_no_form_has_two_meanings():
-    patterns = [entry.pattern for opcode in OPCODES for entry in operation.entries[opcode]]
+    patterns = [pattern for opcode in OPCODES for pattern in operation.patterns(opcode)]
     assert sum(len(list(expand(pattern))) for pattern in patterns) == len(FORMS)
 
 

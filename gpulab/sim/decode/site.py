@@ -10,6 +10,7 @@ from gpulab.errors import UnsupportedError
 from gpulab.fault_messages import count_of
 from gpulab.ptx.constants import encode, evaluate, signed
 from gpulab.ptx.forms import Form
+from gpulab.ptx.special_registers import special_register
 from gpulab.ptx.tree import Brackets, Expression, Instruction, Name, Number, Operand, Variable, names_in
 from gpulab.sim.decode import specials
 from gpulab.sim.decode.bindings import Binding, DecodeContext, KernelParameter, Local, Register, Vector
@@ -145,7 +146,7 @@ class Site:
         found = self.find(Name(name))
         if isinstance(found, ModuleSymbol):
             return found.generic if generic else found.address
-        if not found and specials.is_known(name):
+        if not found and special_register(name):
             raise UnsupportedError(f"The simulator does not have the special register {name}. Run this on a GPU.")
         if not found and self.context.module.declared.find(name):
             raise UnsupportedError(f"The simulator cannot use {name}: it is a texture, or defined in no linked module.")
@@ -249,7 +250,7 @@ class Site:
         found, dtype = self.find(operand), DTYPES[type_name]
         if not isinstance(found, Register) or found.is_parameter:
             name = getattr(operand, "text", "the first operand")
-            known = found or not isinstance(operand, Name) or specials.is_known(name)
+            known = found or not isinstance(operand, Name) or special_register(name)
             raise ValueError(f"{name} is not a register that can be written" if known else f"{name} is not declared")
         self._check_width(operand, found, type_name)
         write = self.write(found)

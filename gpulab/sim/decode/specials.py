@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -17,9 +16,6 @@ from gpulab.sim.engine.routine import Reader
 from gpulab.sim.job import MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR
 from gpulab.sim.operation import Lanes
 
-_ELSEWHERE = re.compile(
-    r"%(?:n?cluster\w*|is_explicit_cluster|pm\d\w*|aggr_smem_size|current_graph_exec|n?(?:t|cta)id)"
-)
 _SHARED_GRANULE = 128
 
 
@@ -99,11 +95,6 @@ _CLOCK_SHIFTS = {
 
 def names() -> list[str]:
     return [*_SAME_IN_EVERY_BATCH, *_OF_THE_BLOCK, *_CLOCK_SHIFTS]
-
-
-def is_known(name: str) -> bool:
-    """Whether PTX has this register, though the simulator may not."""
-    return name in names() or bool(_ELSEWHERE.fullmatch(name.partition(".")[0]))
 
 
 def find(name: str) -> Reader | None:

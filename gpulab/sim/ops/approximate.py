@@ -11,7 +11,7 @@ import numpy as np
 
 from gpulab.ptx.forms import Form
 from gpulab.sim.operation import Lanes, Operation, operation
-from gpulab.sim.ops.floats import BFLOAT, HALF, element, elementwise
+from gpulab.sim.ops.floats import element, elementwise
 from gpulab.sim.ops.rounding import FORMATS, SINGLE
 
 _TURNS_IN_A_RADIAN = float(np.float32(1 / (2 * np.pi)))
@@ -36,14 +36,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-@operation(
-    *(f"{opcode}.approx{{.ftz}}.f32" for opcode in ("rcp", "sqrt", "rsqrt", "sin", "cos", "lg2", "ex2")),
-    "div.full{.ftz}.f32",
-    "tanh.approx(.f32|.f16|.f16x2|.bf16|.bf16x2)",
-    f"ex2.approx{HALF}",
-    f"ex2.approx.ftz{BFLOAT}",
-    "rsqrt.approx.f64",
-)
+@operation("(rcp|sqrt|rsqrt|sin|cos|lg2|ex2|tanh).approx.f32", "div.full.f32")
 def special_function(form: Form) -> Operation:
     """Goes through float64, because NumPy's float32 functions round differently from one processor to the next."""
     name, function = element(form.type), _FUNCTIONS[form.opcode]
@@ -58,7 +51,7 @@ def special_function(form: Form) -> Operation:
     return elementwise(form, 2 if form.opcode == "div" else 1, compute)
 
 
-@operation("div.approx{.ftz}.f32")
+@operation("div.approx.f32")
 def divide_by_reciprocal(form: Form) -> Operation:
     """A divisor above 2^126 gives zero, because its reciprocal is flushed."""
     read = SINGLE.reader("ftz" in form)
@@ -67,7 +60,7 @@ def divide_by_reciprocal(form: Form) -> Operation:
     )
 
 
-@operation("rcp.approx.ftz.f64", "rsqrt.approx.ftz.f64")
+@operation("(rcp|rsqrt).approx.ftz.f64")
 def first_guess(form: Form) -> Operation:
     """Reads and writes only the upper 32 bits: the start for Newton's method."""
     function, flush = _FUNCTIONS[form.opcode], FORMATS["f64"].flush

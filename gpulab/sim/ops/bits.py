@@ -9,7 +9,6 @@ from gpulab.ptx.forms import Form
 from gpulab.sim.operation import DTYPES, Lanes, Operation, operation
 from gpulab.sim.ops.integer import unsigned, width
 
-LOGICAL = "(.pred|.b16|.b32|.b64)"
 BOOLEAN: dict[str, np.ufunc] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 REDUCTIONS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum, **BOOLEAN}
 """What `redux` and the atomics can combine values with."""
@@ -26,7 +25,7 @@ _PERMUTATIONS = {
 """The selectors that each mode of `prmt` stands for."""
 
 
-@operation(f"and{LOGICAL}", f"or{LOGICAL}", f"xor{LOGICAL}")
+@operation("(and|or|xor).b32")
 def logic(form: Form) -> Operation:
     combine = BOOLEAN[form.opcode]
 
@@ -37,12 +36,12 @@ def logic(form: Form) -> Operation:
     return Operation((form.type,), (form.type,) * 2, of_predicates if form.type == "pred" else combine)
 
 
-@operation(f"not{LOGICAL}")
+@operation("not.b32")
 def complement(form: Form) -> Operation:
     return Operation((form.type,), (form.type,), np.invert)
 
 
-@operation("cnot(.b16|.b32|.b64)")
+@operation("cnot.b32")
 def logical_not(form: Form) -> Operation:
     return Operation((form.type,), (form.type,), lambda a: (a == 0).astype(a.dtype))
 
@@ -57,7 +56,7 @@ def _look_up(a: Lanes, b: Lanes, c: Lanes, table: Lanes) -> Any:
     return rows[0]
 
 
-@operation("lop3{.and|.or}.b32")
+@operation("lop3.b32")
 def three_way_logic(form: Form) -> Operation:
     if not (name := form.which("and", "or")):
         return Operation(("b32",), ("b32",) * 4, _look_up)
@@ -70,7 +69,7 @@ def three_way_logic(form: Form) -> Operation:
     return Operation(("b32", "pred"), (*("b32",) * 4, "pred"), compute)
 
 
-@operation("shl(.b16|.b32|.b64)", "shr(.b16|.b32|.b64|.u16|.u32|.u64|.s16|.s32|.s64)")
+@operation("(shl|shr).b32")
 def shift(form: Form) -> Operation:
     move, dtype = np.left_shift if form.opcode == "shl" else np.right_shift, DTYPES[form.type]
     if dtype == np.uint32:
@@ -83,7 +82,7 @@ def _amount(form: Form, amount: Lanes) -> Any:
     return np.minimum(amount, 32) if "clamp" in form else amount & 31
 
 
-@operation("shf(.l|.r)(.clamp|.wrap).b32")
+@operation("shf.l.wrap.b32")
 def funnel_shift(form: Form) -> Operation:
     left = "l" in form
 
@@ -94,7 +93,7 @@ def funnel_shift(form: Form) -> Operation:
     return Operation(("b32",), ("b32", "b32", "u32"), compute)
 
 
-@operation("prmt.b32{.f4e|.b4e|.rc8|.ecl|.ecr|.rc16}")
+@operation("prmt.b32")
 def permute(form: Form) -> Operation:
     def compute(a: Lanes, b: Lanes, selector: Lanes) -> Any:
         both = b.astype(np.uint64) << 32 | a
@@ -112,7 +111,7 @@ def permute(form: Form) -> Operation:
     return Operation(("b32",), ("b32",) * 3, compute)
 
 
-@operation("popc(.b32|.b64)")
+@operation("popc.b32")
 def population_count(form: Form) -> Operation:
     return Operation(("u32",), (form.type,), lambda a: np.bitwise_count(a).astype(np.uint32))
 
@@ -122,13 +121,13 @@ def _bit_length(value: Lanes) -> Any:
     return np.frexp((value & ~(value >> 1)).astype(np.float64))[1].astype(np.uint32)
 
 
-@operation("clz(.b32|.b64)")
+@operation("clz.b32")
 def leading_zeros(form: Form) -> Operation:
     bits = width(form.type)
     return Operation(("u32",), (form.type,), lambda a: bits - _bit_length(a))
 
 
-@operation("bfind{.shiftamt}(.u32|.u64|.s32|.s64)")
+@operation("bfind.u32")
 def find_top_bit(form: Form) -> Operation:
     bits, dtype, as_shift = width(form.type), DTYPES[unsigned(form.type)], "shiftamt" in form
 
@@ -153,7 +152,7 @@ def find_nth_set_bit(form: Form) -> Operation:
     return Operation(("b32",), ("b32", "u32", "s32"), compute)
 
 
-@operation("brev(.b32|.b64)")
+@operation("brev.b32")
 def reverse(form: Form) -> Operation:
     return Operation((form.type,), (form.type,), lambda a: _REVERSED_BYTES[a.byteswap().view(np.uint8)].view(a.dtype))
 
@@ -174,7 +173,7 @@ def _field_amount(form: Form, amount: Lanes) -> Any:
     return amount & 0xFF if width(form.type) == 32 else np.minimum(amount, 0xFF)
 
 
-@operation("bfe(.u32|.u64|.s32|.s64)")
+@operation("bfe.u32")
 def extract_field(form: Form) -> Operation:
     dtype = DTYPES[form.type]
     return Operation(
@@ -184,7 +183,7 @@ def extract_field(form: Form) -> Operation:
     )
 
 
-@operation("bfi(.b32|.b64)")
+@operation("bfi.b32")
 def insert_field(form: Form) -> Operation:
     dtype = DTYPES[form.type]
 
@@ -196,12 +195,12 @@ def insert_field(form: Form) -> Operation:
     return Operation((form.type,), (form.type, form.type, "u32", "u32"), compute)
 
 
-@operation("szext(.clamp|.wrap)(.u32|.s32)")
+@operation("szext.wrap.s32")
 def extend(form: Form) -> Operation:
     return Operation((form.type,), (form.type, "u32"), lambda a, length: _extend(a, _amount(form, length)))
 
 
-@operation("bmsk(.clamp|.wrap).b32")
+@operation("bmsk.wrap.b32")
 def bit_mask(form: Form) -> Operation:
     return Operation(
         ("b32",), ("u32", "u32"), lambda start, length: _low_bits(_amount(form, length)) << _amount(form, start)

@@ -35,15 +35,6 @@ _FLOAT_TESTS: dict[str, Callable[[Lanes, Lanes], Any]] = {
 _TRUE = {"f32": 0x3F800000, "f16": 0x3C00, "bf16": 0x3F80}
 """What `set` writes for true, where that is 1.0 and not all ones."""
 
-_WITH = "{.and|.or|.xor}"
-_FLOAT = f"(.eq|.ne|.lt|.le|.gt|.ge|.equ|.neu|.ltu|.leu|.gtu|.geu|.num|.nan){_WITH}"
-_INTEGERS = {
-    "(.b16|.b32|.b64)": f"(.eq|.ne){_WITH}",
-    "(.s16|.s32|.s64)": f"(.eq|.ne|.lt|.le|.gt|.ge){_WITH}",
-    "(.u16|.u32|.u64)": f"(.eq|.ne|.lt|.le|.gt|.ge|.lo|.ls|.hi|.hs){_WITH}",
-}
-_ANY = "(.b16|.b32|.b64|.u16|.u32|.u64|.s16|.s32|.s64|.f32|.f64)"
-
 
 def _test(form: Form) -> Callable[[Lanes, Lanes], Any]:
     """The comparison of two single values."""
@@ -73,11 +64,7 @@ def _by_halves(form: Form) -> Callable[[Lanes, Lanes], tuple[Lanes, Lanes]]:
     return lambda a, b: (test(low(a, source), low(b, source)), test(high(a, source), high(b, source)))
 
 
-@operation(
-    *(f"setp{tests}{types}" for types, tests in _INTEGERS.items()),
-    f"setp{_FLOAT}{{.ftz}}(.f32|.f16|.f16x2)",
-    f"setp{_FLOAT}(.f64|.bf16|.bf16x2)",
-)
+@operation("setp.eq.s32")
 def set_predicate(form: Form) -> Operation:
     """In `p|q`, q is the opposite outcome, or for pairs that of the upper halves. Single halves have no q."""
     if form.type.endswith("x2"):
@@ -88,21 +75,14 @@ def set_predicate(form: Form) -> Operation:
     return _comparison(form, ("pred", "pred"), lambda a, b: (outcome := test(a, b), ~outcome))
 
 
-@operation(
-    *(f"set{tests}(.u32|.s32|.f32|.f16|.bf16){types}" for types, tests in _INTEGERS.items()),
-    f"set{_FLOAT}{{.ftz}}(.u32|.s32|.f32|.f16).f32",
-    f"set{_FLOAT}(.u32|.s32|.f32|.f16).f64",
-    f"set{_FLOAT}{{.ftz}}(.u16|.s16|.u32|.s32|.f16).f16",
-    f"set{_FLOAT}(.u16|.s16|.u32|.s32).bf16",
-    f"set{_FLOAT}.bf16(.f16|.bf16|.f32|.f64)",
-)
+@operation("set.eq.u32.s32")
 def set_value(form: Form) -> Operation:
     test, size = _test(form), DTYPES[form.type].itemsize
     true = np.array([_TRUE.get(form.type, 256**size - 1)], f"u{size}")
     return _comparison(form, (form.type,), lambda a, b: (test(a, b),), lambda outcome: outcome * true)
 
 
-@operation(f"set{_FLOAT}{{.ftz}}(.u32|.s32|.f16x2).f16x2", f"set{_FLOAT}(.u32|.s32|.bf16x2).bf16x2")
+@operation("set.eq.f16x2.f16x2")
 def set_pair(form: Form) -> Operation:
     true = np.array([_TRUE.get(element(form.type), 0xFFFF)], np.uint16)
     return _comparison(form, (form.type,), _by_halves(form), lambda lower, upper: join(lower * true, upper * true))
@@ -118,14 +98,14 @@ def _bits(name: str) -> str:
     return f"b{name[1:]}"
 
 
-@operation(f"selp{_ANY}")
+@operation("selp.b32")
 def select(form: Form) -> Operation:
     bits = DTYPES[_bits(form.type)]
     compute = _select if form.type[0] != "f" else lambda a, b, first: _select(a.view(bits), b.view(bits), first)
     return Operation((form.type,), (form.type, form.type, "pred"), compute)
 
 
-@operation(f"slct{_ANY}.s32", f"slct{{.ftz}}{_ANY}.f32")
+@operation("slct.b32.s32")
 def select_by_sign(form: Form) -> Operation:
     read = FORMATS["f32"].reader("ftz" in form)
     return Operation((form.type,), (form.type, *form.types), lambda a, b, c: np.where(read(c) >= 0, a, b))

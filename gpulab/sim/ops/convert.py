@@ -10,12 +10,7 @@ from gpulab.sim.operation import DTYPES, Lanes, Operation, operation
 from gpulab.sim.ops.doubles import directed
 from gpulab.sim.ops.floats import element
 from gpulab.sim.ops.pairs import high, join, low
-from gpulab.sim.ops.rounding import DIRECTIONS, FORMATS, TO_INTEGER, direction, rectify, saturate, sum_to_odd, two_sum
-
-_INTEGER = "(.u8|.u16|.u32|.u64|.s8|.s16|.s32|.s64)"
-_WIDE_INTEGER = "(.u16|.u32|.u64|.s16|.s32|.s64)"
-_WHOLE = "(.rni|.rzi|.rmi|.rpi)"
-_BYTES = "(.e4m3x2|.e5m2x2)"
+from gpulab.sim.ops.rounding import FORMATS, TO_INTEGER, direction, rectify, saturate, sum_to_odd, two_sum
 
 
 def _conversion(form: Form, compute: Callable[[Lanes], Any]) -> Operation:
@@ -50,22 +45,13 @@ def _writer(form: Form) -> Callable[[Lanes], Lanes]:
     return write
 
 
-@operation(f"cvt{_INTEGER}{_INTEGER}")
+@operation("cvt.u64.u32")
 def between_integers(form: Form) -> Operation:
     dtype = DTYPES[form.type]
     return _conversion(form, lambda a: a.astype(dtype))
 
 
-@operation(
-    "cvt.sat(.u8|.u16|.u32|.u64)(.s8|.s16|.s32|.s64)",
-    "cvt.sat.u8(.u16|.u32|.u64)",
-    "cvt.sat.u16(.u32|.u64)",
-    "cvt.sat.u32.u64",
-    "cvt.sat.s8(.u8|.u16|.u32|.u64|.s16|.s32|.s64)",
-    "cvt.sat.s16(.u16|.u32|.u64|.s32|.s64)",
-    "cvt.sat.s32(.u32|.u64|.s64)",
-    "cvt.sat.s64.u64",
-)
+@operation("cvt.sat.u8.s32")
 def between_integers_saturating(form: Form) -> Operation:
     dtype = DTYPES[form.type]
     target, source = (np.iinfo(DTYPES[name]) for name in form.types)
@@ -73,11 +59,7 @@ def between_integers_saturating(form: Form) -> Operation:
     return _conversion(form, lambda a: a.clip(least, greatest).astype(dtype))
 
 
-@operation(
-    f"cvt{_WHOLE}{{.ftz}}{{.sat}}{_INTEGER}.f32",
-    f"cvt{_WHOLE}{{.sat}}{_INTEGER}(.f16|.f64)",
-    f"cvt{_WHOLE}{_WIDE_INTEGER}.bf16",
-)
+@operation("cvt.rzi.s32.f32")
 def float_to_integer(form: Form) -> Operation:
     """Always saturates. NaN becomes zero, or just the top bit where either type has 64 bits."""
     dtype, read, whole = DTYPES[form.type], _reader(form), _whole(form)
@@ -98,11 +80,7 @@ def float_to_integer(form: Form) -> Operation:
     return _conversion(form, compute)
 
 
-@operation(
-    f"cvt{DIRECTIONS}{{.ftz}}{{.sat}}.f32{_INTEGER}",
-    f"cvt{DIRECTIONS}{{.sat}}(.f16|.f64){_INTEGER}",
-    f"cvt{DIRECTIONS}.bf16{_WIDE_INTEGER}",
-)
+@operation("cvt.rn.f32.s32")
 def integer_to_float(form: Form) -> Operation:
     mode, dtype, write = direction(form), DTYPES[form.type], _writer(form)
     if mode == "rn" and form.type in ("f32", "f64") and "sat" not in form:
@@ -120,21 +98,7 @@ def integer_to_float(form: Form) -> Operation:
     return _conversion(form, compute)
 
 
-@operation(
-    "cvt{.rni|.rzi|.rmi|.rpi}{.ftz}{.sat}.f32.f32",
-    "cvt{.rni|.rzi|.rmi|.rpi}{.sat}(.f16.f16|.f64.f64)",
-    "cvt{.rni|.rzi|.rmi|.rpi}.bf16.bf16",
-    "cvt{.ftz}{.sat}(.f32.f16|.f64.f32)",
-    "cvt{.sat}.f64.f16",
-    "cvt{.rn|.rz|.rm|.rp}{.ftz}.f32.bf16",
-    "cvt{.rn|.rz|.rm|.rp}(.f64.bf16|.f16.bf16|.bf16.f16)",
-    f"cvt{DIRECTIONS}{{.ftz}}{{.sat}}(.f32.f64|.f16.f32)",
-    f"cvt{DIRECTIONS}{{.sat}}.f16.f64",
-    f"cvt{DIRECTIONS}{{.ftz}}.bf16.f32",
-    f"cvt{DIRECTIONS}.bf16.f64",
-    "cvt(.rn|.rz)(.relu|.satfinite|.relu.satfinite)(.f16|.bf16).f32",
-    "cvt(.rn|.rz){.relu}.tf32.f32",
-)
+@operation("cvt.f64.f32")
 def between_floats(form: Form) -> Operation:
     if form.type == "f32" and form.types[1] in ("f32", "bf16") and not (form.which("ftz", "sat") or _whole(form)):
         return _conversion(form, _reader(form))  # The bits are moved, so a NaN keeps its payload.
@@ -144,7 +108,7 @@ def between_floats(form: Form) -> Operation:
     return _conversion(form, (lambda a: write(whole(read(a)))) if whole else lambda a: write(read(a)))
 
 
-@operation("cvt.rna{.satfinite}.tf32.f32")
+@operation("cvt.rna.tf32.f32")
 def to_tensor_float(form: Form) -> Operation:
     """Rounds ties away from zero with integer arithmetic, as ptxas does. A NaN with only low bits set is lost."""
     finite = "satfinite" in form
@@ -161,25 +125,25 @@ def _join_bytes(lower: Lanes, upper: Lanes) -> Any:
     return lower | upper.astype(np.uint16) << 8
 
 
-@operation("cvt(.rn|.rz){.relu}{.satfinite}(.f16x2|.bf16x2).f32", f"cvt.rn.satfinite{{.relu}}{_BYTES}.f32")
+@operation("cvt.rn.f16x2.f32")
 def to_pair(form: Form) -> Operation:
     write, combine = _writer(form), join if DTYPES[form.type].itemsize == 4 else _join_bytes
     return Operation((form.type,), ("f32", "f32"), lambda upper, lower: combine(write(lower), write(upper)))
 
 
-@operation(f"cvt.rn.satfinite{{.relu}}{_BYTES}.f16x2")
+@operation("cvt.rn.satfinite.e4m3x2.f16x2")
 def halves_to_bytes(form: Form) -> Operation:
     read, write = _reader(form), _writer(form)
     return _conversion(form, lambda a: _join_bytes(write(read(low(a, "f16"))), write(read(high(a, "f16")))))
 
 
-@operation(f"cvt.rn{{.relu}}.f16x2{_BYTES}")
+@operation("cvt.rn.f16x2.e4m3x2")
 def bytes_to_halves(form: Form) -> Operation:
     read, write = _reader(form), _writer(form)
     return _conversion(form, lambda a: join(write(read(a & 0xFF)), write(read(a >> 8))))
 
 
-@operation("cvt.pack.sat(.u16|.s16).s32", "cvt.pack.sat(.u8|.s8|.u4|.s4|.u2|.s2).s32.b32")
+@operation("cvt.pack.sat(.u16.s32|.u8.s32.b32)")
 def pack(form: Form) -> Operation:
     """Clamps two integers into the lowest fields, and moves a third source up to make room for them."""
     bits = int(form.type[1:])

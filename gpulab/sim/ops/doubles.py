@@ -8,7 +8,7 @@ import numpy as np
 
 from gpulab.ptx.forms import Form
 from gpulab.sim.operation import Lanes, Operation, operation
-from gpulab.sim.ops.rounding import DIRECTIONS, direction, sum_to_odd, two_sum
+from gpulab.sim.ops.rounding import direction, sum_to_odd, two_sum
 
 _ONE = np.ones(1)
 _SPLITTER = np.array([2.0**27 + 1])
@@ -101,7 +101,7 @@ def _root(a: Lanes, mode: str) -> Lanes:
     return directed(root, fused(-fraction, fraction, np.ldexp(a, -2 * exponent))[0], mode)
 
 
-@operation("add{.rn|.rz|.rm|.rp}.f64", "sub{.rn|.rz|.rm|.rp}.f64", "mul{.rn|.rz|.rm|.rp}.f64", f"div{DIRECTIONS}.f64")
+@operation("(add|sub|mul|div).rn.f64")
 def binary(form: Form) -> Operation:
     mode = direction(form)
     multiply_add = _multiply_add(mode)
@@ -115,18 +115,18 @@ def binary(form: Form) -> Operation:
     return Operation(("f64",), ("f64", "f64"), choices[form.opcode][mode != "rn"])
 
 
-@operation(f"fma{DIRECTIONS}.f64", f"mad{DIRECTIONS}.f64")
+@operation("(fma|mad).rn.f64")
 def multiply_add(form: Form) -> Operation:
     return Operation(("f64",), ("f64",) * 3, _multiply_add(direction(form)))
 
 
-@operation(f"rcp{DIRECTIONS}{{.ftz}}.f64")
+@operation("rcp.rn.f64")
 def reciprocal(form: Form) -> Operation:
     mode = direction(form)
     return Operation(("f64",), ("f64",), np.reciprocal if mode == "rn" else lambda a: _divide(_ONE, a, mode))
 
 
-@operation(f"sqrt{DIRECTIONS}.f64")
+@operation("sqrt.rn.f64")
 def square_root(form: Form) -> Operation:
     mode = direction(form)
     return Operation(("f64",), ("f64",), np.sqrt if mode == "rn" else lambda a: _root(a, mode))

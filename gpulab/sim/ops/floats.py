@@ -9,9 +9,8 @@ import numpy as np
 from gpulab.ptx.forms import Form
 from gpulab.sim.operation import Lanes, Operation, operation
 from gpulab.sim.ops.pairs import paired
-from gpulab.sim.ops.rounding import DIRECTIONS, FORMATS, canonical, direction, narrow_sum, rectify, saturate, sum_to_odd
+from gpulab.sim.ops.rounding import FORMATS, canonical, direction, narrow_sum, rectify, saturate, sum_to_odd
 
-HALF, BFLOAT = "(.f16|.f16x2)", "(.bf16|.bf16x2)"
 _OUT_OF_BOUNDS = 0x7FF7
 _ARITY = {"rcp": 1, "sqrt": 1, "add": 2, "sub": 2, "mul": 2, "div": 2, "fma": 3, "mad": 3}
 _NATIVE: dict[str, np.ufunc] = {
@@ -97,21 +96,13 @@ def _nearest_single(form: Form) -> Callable[..., Lanes]:
     return compute
 
 
-@operation(
-    *(f"{opcode}{{.rn|.rz|.rm|.rp}}{{.ftz}}{{.sat}}.f32" for opcode in ("add", "sub", "mul")),
-    *(f"{opcode}{DIRECTIONS}{{.ftz}}{{.sat}}.f32" for opcode in ("fma", "mad")),
-    *(f"{opcode}{DIRECTIONS}{{.ftz}}.f32" for opcode in ("div", "rcp", "sqrt")),
-    *(f"{opcode}{{.rn}}{{.ftz}}{{.sat}}{HALF}" for opcode in ("add", "sub", "mul")),
-    *(f"{opcode}{{.rn}}{BFLOAT}" for opcode in ("add", "sub", "mul")),
-    f"fma.rn{{.ftz}}{{.sat|.relu}}{HALF}",
-    f"fma.rn{{.relu}}{BFLOAT}",
-)
+@operation("(add|sub|mul|fma|mad|div|rcp|sqrt).rn.f32")
 def arithmetic(form: Form) -> Operation:
     common = form.type == "f32" and direction(form) == "rn" and "sat" not in form
     return elementwise(form, _ARITY[form.opcode], _nearest_single(form) if common else _general(form))
 
 
-@operation(f"fma.rn.oob{{.sat|.relu}}{HALF}", f"fma.rn.oob{{.relu}}{BFLOAT}")
+@operation("fma.rn.oob.f16")
 def multiply_add_in_bounds(form: Form) -> Operation:
     """Gives +0 if a factor is the NaN that a tensor copy writes for an element that is out of bounds."""
     general = _general(form)

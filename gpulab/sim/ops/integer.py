@@ -9,8 +9,6 @@ from gpulab.ptx.forms import Form
 from gpulab.sim.operation import DTYPES, Lanes, Operation, operation
 from gpulab.sim.ops.pairs import paired
 
-INTEGER = "(.u16|.u32|.u64|.s16|.s32|.s64)"
-CHAINED = "(.u32|.u64|.s32|.s64)"
 _SIMPLE: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
 
 
@@ -34,17 +32,17 @@ def _uniform(form: Form, count: int, compute: Callable[..., Any]) -> Operation:
     return Operation((form.type,), (form.type,) * count, compute)
 
 
-@operation(f"add{INTEGER}", f"sub{INTEGER}", f"min{INTEGER}", f"max{INTEGER}")
+@operation("(add|sub|min|max).s32")
 def simple(form: Form) -> Operation:
     return _uniform(form, 2, _SIMPLE[form.opcode])
 
 
-@operation("add(.u16x2|.s16x2)", "min(.u16x2|.s16x2)", "max(.u16x2|.s16x2)")
+@operation("(add|min|max).s16x2")
 def simple_pair(form: Form) -> Operation:
     return _uniform(form, 2, paired(_SIMPLE[form.opcode], form.type[:3]))
 
 
-@operation("min.relu(.s32|.s16x2)", "max.relu(.s32|.s16x2)")
+@operation("(min|max).relu.s32")
 def rectified(form: Form) -> Operation:
     choose = _SIMPLE[form.opcode]
 
@@ -54,13 +52,13 @@ def rectified(form: Form) -> Operation:
     return _uniform(form, 2, compute if form.type == "s32" else paired(compute, "s16"))
 
 
-@operation("add.sat.s32", "sub.sat.s32")
+@operation("(add|sub).sat.s32")
 def saturating(form: Form) -> Operation:
     combine = _SIMPLE[form.opcode]
     return _uniform(form, 2, lambda a, b: _saturate(combine(a, b, dtype=np.int64)))
 
 
-@operation("abs(.s16|.s32|.s64)", "neg(.s16|.s32|.s64)")
+@operation("(abs|neg).s32")
 def sign(form: Form) -> Operation:
     return _uniform(form, 1, np.abs if form.opcode == "abs" else np.negative)
 
@@ -94,19 +92,13 @@ def _product_24(form: Form) -> Callable[[Lanes, Lanes], Any]:
     return lambda a, b: ((a << 8 >> 8).astype(np.int64) * (b << 8 >> 8) >> shift).astype(narrow)
 
 
-@operation(f"mul(.lo|.hi){INTEGER}", "mul.wide(.u16|.u32|.s16|.s32)", "mul24(.lo|.hi)(.u32|.s32)")
+@operation("mul(.lo|.wide).s32", "mul24.lo.s32")
 def multiply(form: Form) -> Operation:
     result = _doubled(form.type) if "wide" in form else form.type
     return Operation((result,), (form.type,) * 2, _product_24(form) if form.opcode == "mul24" else _product(form))
 
 
-@operation(
-    f"mad(.lo|.hi){INTEGER}",
-    "mad.wide(.u16|.u32|.s16|.s32)",
-    "mad.hi.sat.s32",
-    "mad24(.lo|.hi)(.u32|.s32)",
-    "mad24.hi.sat.s32",
-)
+@operation("mad(.lo|.wide).s32", "mad24.lo.s32")
 def multiply_add(form: Form) -> Operation:
     product = _product_24(form) if form.opcode == "mad24" else _product(form)
     if "sat" in form:
@@ -115,14 +107,7 @@ def multiply_add(form: Form) -> Operation:
     return Operation((result,), (form.type, form.type, result), lambda a, b, c: product(a, b) + c)
 
 
-@operation(
-    f"add.cc{CHAINED}",
-    f"addc{{.cc}}{CHAINED}",
-    f"sub.cc{CHAINED}",
-    f"subc{{.cc}}{CHAINED}",
-    f"mad(.lo|.hi).cc{CHAINED}",
-    f"madc(.lo|.hi){{.cc}}{CHAINED}",
-)
+@operation("(add|addc|sub|subc).cc.u32", "(mad|madc).lo.cc.u32")
 def carry_chain(form: Form) -> Operation:
     """The hardware subtracts by adding the complement, so after `sub.cc` the flag is set if nothing was borrowed."""
     family, dtype = form.opcode[:3], DTYPES[unsigned(form.type)]
@@ -140,12 +125,12 @@ def carry_chain(form: Form) -> Operation:
     return Operation((*results, "carry") if gives else results, (*sources, "carry") if takes else sources, compute)
 
 
-@operation(f"sad{INTEGER}")
+@operation("sad.s32")
 def sum_of_absolute_difference(form: Form) -> Operation:
     return _uniform(form, 3, lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c)
 
 
-@operation(f"div{INTEGER}", f"rem{INTEGER}")
+@operation("(div|rem).s32")
 def divide(form: Form) -> Operation:
     """Rounds towards zero. PTX leaves division by zero open; the hardware sets every bit of both results."""
     dtype, remainder = DTYPES[form.type], form.opcode == "rem"
@@ -166,7 +151,7 @@ def field(word: Lanes, index: int, bits: int) -> Lanes:
     return word << (32 - bits * (index + 1)) >> (32 - bits)
 
 
-@operation("dp4a(.u32|.s32)(.u32|.s32)", "dp2a(.lo|.hi)(.u32|.s32)(.u32|.s32)")
+@operation("dp4a.s32.s32", "dp2a.lo.s32.s32")
 def dot_product(form: Form) -> Operation:
     count, first = int(form.opcode[2]), 2 if "hi" in form else 0
 

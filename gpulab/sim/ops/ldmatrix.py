@@ -12,7 +12,6 @@ from gpulab.sim.operation import DTYPES, Lanes, WarpOperation, Warps, operation
 from gpulab.sim.ops import fragments
 from gpulab.sim.ops.fragments import Fragment
 
-_MODIFIERS = ".sync.aligned.m8n8(.x1|.x2|.x4){.trans}{.shared|.shared::cta}.b16"
 _LANE = np.arange(32)
 
 
@@ -36,7 +35,7 @@ def _space(form: Form) -> str:
     return "shared" if form.which("shared", "shared::cta") else "generic"
 
 
-@operation("ldmatrix" + _MODIFIERS)
+@operation("ldmatrix.sync.aligned.m8n8.x4.b16")
 def load_matrices(form: Form) -> WarpOperation:
     matrices = _matrices(form)
     count = len(matrices.registers)
@@ -48,7 +47,7 @@ def load_matrices(form: Form) -> WarpOperation:
     return WarpOperation(matrices.registers, ("address",), compute, space=_space(form))
 
 
-@operation("stmatrix" + _MODIFIERS)
+@operation("stmatrix.sync.aligned.m8n8.x4.b16")
 def store_matrices(form: Form) -> WarpOperation:
     matrices = _matrices(form)
     count = len(matrices.registers)

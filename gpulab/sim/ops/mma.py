@@ -74,14 +74,7 @@ def multiply_accumulate(form: Form, d: Fragment, a: Fragment, b: Fragment, c: Fr
     return WarpOperation(d.registers, a.registers + b.registers + c.registers, compute)
 
 
-@operation(
-    "mma.sync.aligned(.m16n8k8|.m16n8k16).row.col(.f16.f16.f16.f16|.f32.f16.f16.f32|.f32.bf16.bf16.f32)",
-    "mma.sync.aligned(.m16n8k4|.m16n8k8).row.col.f32.tf32.tf32.f32",
-    "mma.sync.aligned(.m8n8k16|.m16n8k16|.m16n8k32).row.col{.satfinite}.s32(.s8|.u8)(.s8|.u8).s32",
-    "mma.sync.aligned(.m16n8k16|.m16n8k32).row.col.f32(.e4m3|.e5m2)(.e4m3|.e5m2).f32",
-    "mma.sync.aligned(.m16n8k16|.m16n8k32).row.col.f16(.e4m3|.e5m2)(.e4m3|.e5m2).f16",
-    "mma.sync.aligned(.m8n8k4|.m16n8k4|.m16n8k8|.m16n8k16).row.col{.rn|.rz|.rm|.rp}.f64.f64.f64.f64",
-)
+@operation("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
 def mma(form: Form) -> WarpOperation:
     m, n, k = fragments.shape_of(form)
     d, a, b, c = form.types
@@ -94,7 +87,7 @@ def mma(form: Form) -> WarpOperation:
     )
 
 
-@operation("mma.sync.aligned.m8n8k4(.row|.col)(.row|.col)(.f16.f16.f16.f16|.f32.f16.f16.f16|.f32.f16.f16.f32)")
+@operation("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32")
 def mma_by_quad_pairs(form: Form) -> WarpOperation:
     a_layout, b_layout = (word for word in form.modifiers if word in ("row", "col"))
     return multiply_accumulate(

@@ -13,7 +13,6 @@ import numpy as np
 from gpulab.ptx.forms import Form
 from gpulab.sim.operation import Lanes
 
-DIRECTIONS = "(.rn|.rz|.rm|.rp)"
 TO_INTEGER: dict[str, Callable[[Lanes], Any]] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 _EXPONENT = np.uint64(0x7FF << 52)
 

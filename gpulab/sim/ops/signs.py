@@ -7,21 +7,18 @@ import numpy as np
 
 from gpulab.ptx.forms import Form
 from gpulab.sim.operation import Lanes, Operation, operation
-from gpulab.sim.ops.floats import BFLOAT, HALF, element, elementwise
+from gpulab.sim.ops.floats import element, elementwise
 from gpulab.sim.ops.rounding import FORMATS
 
 
-@operation(
-    *(f"{opcode}{{.ftz}}(.f32|.f16|.f16x2)" for opcode in ("abs", "neg")),
-    *(f"{opcode}(.f64|.bf16|.bf16x2)" for opcode in ("abs", "neg")),
-)
+@operation("(abs|neg).f32")
 def sign(form: Form) -> Operation:
     held, change = FORMATS[element(form.type)], np.abs if form.opcode == "abs" else np.negative
     read = held.reader("ftz" in form)
     return elementwise(form, 1, change if form.type == "f64" else lambda a: held.encode(change(read(a))))
 
 
-@operation("copysign(.f32|.f64)")
+@operation("copysign.f32")
 def copy_sign(form: Form) -> Operation:
     return elementwise(form, 2, lambda sign, magnitude: np.copysign(magnitude, sign))
 
@@ -42,13 +39,7 @@ def _extreme(opcode: str, keep_nan: bool) -> Callable[[Lanes, Lanes], Lanes]:
     return compute
 
 
-@operation(
-    *(f"{opcode}{{.ftz}}{{.NaN}}{{.xorsign.abs}}.f32" for opcode in ("min", "max")),
-    *(f"{opcode}{{.ftz}}{{.NaN}}{{.xorsign.abs}}{HALF}" for opcode in ("min", "max")),
-    *(f"{opcode}{{.NaN}}{{.xorsign.abs}}{BFLOAT}" for opcode in ("min", "max")),
-    "min.f64",
-    "max.f64",
-)
+@operation("(min|max).f32")
 def extreme(form: Form) -> Operation:
     held, choose = FORMATS[element(form.type)], _extreme(form.opcode, "NaN" in form)
     read = held.reader("ftz" in form)
@@ -61,7 +52,7 @@ def extreme(form: Form) -> Operation:
     return elementwise(form, 2, lambda a, b: held.encode(compute(read(a), read(b))))
 
 
-@operation("testp(.finite|.infinite|.number|.notanumber|.normal|.subnormal)(.f32|.f64)")
+@operation("testp.finite.f32")
 def classify(form: Form) -> Operation:
     smallest = FORMATS[form.type].smallest
     tests: dict[str, Callable[[Lanes], Any]] = {

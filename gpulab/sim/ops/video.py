@@ -15,9 +15,6 @@ import numpy as np
 from gpulab.ptx.forms import Form
 from gpulab.sim.operation import Lanes, Selectors, VideoOperation, operation
 
-_TYPE = "(.u32|.s32)"
-_RELATION = "(.eq|.ne|.lt|.le|.gt|.ge)"
-_SECOND = "{.add|.min|.max}"
 _PRIMARY: dict[str, Callable[[Lanes, Lanes], Any]] = {
     "add": np.add,
     "sub": np.subtract,
@@ -93,11 +90,7 @@ def _second(form: Form, name: str, value: Lanes, c: Lanes) -> Lanes:
     return np.asarray(_PRIMARY[name](value.view(wide), _extend(c, 32, type_name).view(wide))).view(np.int64)
 
 
-@operation(
-    *(f"v{name}{_TYPE * 3}{{.sat}}{_SECOND}" for name in ("add", "sub", "absdiff", "min", "max")),
-    *(f"v{name}{_TYPE * 2}.u32{{.sat}}(.clamp|.wrap){_SECOND}" for name in ("shl", "shr")),
-    f"vset{_TYPE * 2}{_RELATION}{_SECOND}",
-)
+@operation("(vadd|vsub|vabsdiff|vmin|vmax).s32.s32.s32", "(vshl|vshr).s32.s32.u32.clamp", "vset.s32.s32.eq")
 def scalar(form: Form) -> VideoOperation:
     (d_type, a_type, b_type), primary, second = _types(form), _primary(form), form.which("add", "min", "max")
 
@@ -119,7 +112,7 @@ def scalar(form: Form) -> VideoOperation:
     return VideoOperation(("b32",), ("b32",) * 3, select, optional=0 if second else 1)
 
 
-@operation(f"vmad{_TYPE * 3}{{.po}}{{.sat}}{{.shr7|.shr15}}")
+@operation("vmad.s32.s32.s32")
 def multiply_add(form: Form) -> VideoOperation:
     _, a_type, b_type = form.types
     scale = int((form.which("shr7", "shr15") or "shr0")[3:])
@@ -154,10 +147,7 @@ def _digits(selector: str, count: int, default: range, is_mask: bool = False) ->
     return [int(digit) for digit in reversed(selector[1:])] or list(default)
 
 
-@operation(
-    *(f"v{name}{n}{_TYPE * 3}{{.sat|.add}}" for name in ("add", "sub", "avrg", "absdiff", "min", "max") for n in "24"),
-    *(f"vset{n}{_TYPE * 2}{_RELATION}{{.add}}" for n in "24"),
-)
+@operation("(vadd|vsub|vavrg|vabsdiff|vmin|vmax)(2|4).s32.s32.s32", "vset(2|4).s32.s32.eq")
 def simd(form: Form) -> VideoOperation:
     """Each lane takes its two inputs from any of the bytes or halves of both sources."""
     (d_type, a_type, b_type), primary, count = _types(form), _primary(form), int(form.opcode[-1])

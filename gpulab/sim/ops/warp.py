@@ -61,7 +61,7 @@ def _route(mode: str, offset: Any, limits: Any) -> tuple[Lanes, Lanes]:
 _uniform_route = functools.lru_cache(maxsize=1024)(_route)
 
 
-@operation("shfl.sync(.up|.down|.bfly|.idx).b32")
+@operation("shfl.sync.down.b32")
 def shuffle(form: Form) -> WarpOperation:
     mode = form.modifiers[1]
 
@@ -75,7 +75,7 @@ def shuffle(form: Form) -> WarpOperation:
     return WarpOperation(("b32", "pred"), ("b32", "s32", "s32", "b32"), compute, masked=True)
 
 
-@operation("vote.sync(.all|.any|.uni).pred", "vote.sync.ballot.b32")
+@operation("vote.sync.all.pred")
 def vote(form: Form) -> WarpOperation:
     def compute(warps: Warps, flag: Lanes, mask: Lanes) -> Any:
         members = _members(warps, mask)
@@ -95,7 +95,7 @@ def _peers(value: Lanes, members: Lanes) -> Lanes:
     return peers
 
 
-@operation("match.any.sync(.b32|.b64)")
+@operation("match.any.sync.b32")
 def match_any(form: Form) -> WarpOperation:
     def compute(warps: Warps, value: Lanes, mask: Lanes) -> Lanes:
         return _peers(value, _members(warps, mask))
@@ -103,7 +103,7 @@ def match_any(form: Form) -> WarpOperation:
     return WarpOperation(("b32",), (form.type, "b32"), compute, masked=True)
 
 
-@operation("match.all.sync(.b32|.b64)")
+@operation("match.all.sync.b32")
 def match_all(form: Form) -> WarpOperation:
     def compute(warps: Warps, value: Lanes, mask: Lanes) -> tuple[Lanes, Lanes]:
         members = _members(warps, mask)
@@ -113,7 +113,7 @@ def match_all(form: Form) -> WarpOperation:
     return WarpOperation(("b32", "pred"), (form.type, "b32"), compute, masked=True)
 
 
-@operation("redux.sync(.add|.min|.max)(.u32|.s32)", "redux.sync(.and|.or|.xor).b32")
+@operation("redux.sync.add.u32")
 def reduce(form: Form) -> WarpOperation:
     combine = REDUCTIONS[form.modifiers[1]]
 

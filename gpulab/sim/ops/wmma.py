@@ -13,12 +13,6 @@ from gpulab.sim.ops import fragments
 from gpulab.sim.ops.fragments import Fragment
 from gpulab.sim.ops.mma import multiply_accumulate
 
-_SHAPES = "(.m16n16k16|.m32n8k16|.m8n32k16)"
-_SPACES = "{.global|.shared|.shared::cta}"
-_LAYOUT = "(.row|.col)"
-_FACTORS = (f"{_SHAPES}{_SPACES}(.f16|.bf16|.s8|.u8)", f".m16n16k8{_SPACES}.tf32", f".m8n8k4{_SPACES}.f64")
-_ACCUMULATORS = (f"{_SHAPES}{_SPACES}(.f16|.f32|.s32)", f".m16n16k8{_SPACES}.f32", f".m8n8k4{_SPACES}.f64")
-
 
 def _fragment(form: Form, matrix: str, element: str) -> Fragment:
     """The hardware works in products of 16 rows by 8 columns, so it computes `m8n32k16` transposed."""
@@ -69,10 +63,7 @@ class _Tile:
         return addresses, word, width // word.itemsize
 
 
-@operation(
-    *(f"wmma.load(.a|.b).sync.aligned{_LAYOUT}{rest}" for rest in _FACTORS),
-    *(f"wmma.load.c.sync.aligned{_LAYOUT}{rest}" for rest in _ACCUMULATORS),
-)
+@operation("wmma.load.a.sync.aligned.row.m16n16k16.f16")
 def load(form: Form) -> WarpOperation:
     tile = _Tile(form)
 
@@ -84,7 +75,7 @@ def load(form: Form) -> WarpOperation:
     return WarpOperation(tile.fragment.registers, ("address", "s32"), compute, optional=1, space=tile.space)
 
 
-@operation(*(f"wmma.store.d.sync.aligned{_LAYOUT}{rest}" for rest in _ACCUMULATORS))
+@operation("wmma.store.d.sync.aligned.row.m16n16k16.f32")
 def store(form: Form) -> WarpOperation:
     tile = _Tile(form)
     held = len(tile.fragment.registers)
@@ -99,16 +90,7 @@ def store(form: Form) -> WarpOperation:
     return WarpOperation((), ("address", *tile.fragment.registers, "s32"), compute, optional=1, space=tile.space)
 
 
-_MMA = f"wmma.mma.sync.aligned{_LAYOUT}{_LAYOUT}"
-
-
-@operation(
-    f"{_MMA}{_SHAPES}(.f16|.f32)(.f16|.f32)",
-    f"{_MMA}{_SHAPES}.f32.bf16.bf16.f32",
-    f"{_MMA}.m16n16k8.f32.tf32.tf32.f32",
-    f"{_MMA}{_SHAPES}.s32(.s8.s8|.u8.u8).s32{{.satfinite}}",
-    f"{_MMA}.m8n8k4{{.rn|.rz|.rm|.rp}}.f64.f64.f64.f64",
-)
+@operation("wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32")
 def mma(form: Form) -> WarpOperation:
     """`row` and `col` change nothing here: the load has already put each element in its place."""
     d, *factors, c = form.types

@@ -19,7 +19,6 @@ from gpulab.sim.engine.regions import AccessKind, AccessSite, Place
 from gpulab.sim.engine.routine import DecodedInstruction, Reader, Writer
 from gpulab.sim.operation import Lanes, storage
 
-_SHAPES = ("{.v2|.v4}(.b8|.b16|.b32|.u8|.u16|.u32|.s8|.s16|.s32|.f32)", "{.v2}(.b64|.u64|.s64|.f64)", ".b128")
 _WORD = np.dtype(np.uint32)
 
 
@@ -52,10 +51,7 @@ def _check_fits(site: Site, offset: int, width: int, size: int) -> None:
         raise ValueError(f"{site.spelled} reaches bytes {offset} to {offset + width - 1} of a {size}-byte parameter")
 
 
-@handles(
-    *(f"ld{{.global|.shared|.local|.const|.param}}{shape}" for shape in _SHAPES),
-    *(f"ldu{{.global}}{shape}" for shape in _SHAPES),
-)
+@handles("(ld|ldu).b32")
 def load(form: Form, site: Site) -> None:
     destination, origin = site.expect(2)
     writers = [site.target(element, form.type) for element in elements(form, site, destination)]
@@ -111,7 +107,7 @@ def _load_parameter(
     site.step.act = act
 
 
-@handles(*(f"st{{.global|.shared|.local|.param}}{shape}" for shape in _SHAPES))
+@handles("st.b32")
 def store(form: Form, site: Site) -> None:
     destination, origin = site.expect(2)
     readers = [site.source(element, form.type) for element in elements(form, site, origin)]
@@ -168,7 +164,7 @@ def spill(register: Register, variable: Variable) -> DecodedInstruction:
     return DecodedInstruction(place, reads={register.slot}, act=act)
 
 
-@handles("cp.async(.ca|.cg).shared.global")
+@handles("cp.async.ca.shared.global")
 def copy(form: Form, site: Site) -> None:
     to, origin, length, *limit = site.expect(3, 4)
     destination, source = site.address(to, "shared", AccessKind.WRITE), site.address(origin, "global", AccessKind.READ)
@@ -238,14 +234,14 @@ def wait_all(_: Form, site: Site) -> None:
     site.step.act = act
 
 
-@handles("createpolicy.fractional(.L2::evict_last|.L2::evict_normal|.L2::evict_first|.L2::evict_unchanged).b64")
+@handles("createpolicy.fractional.L2::evict_last.b64")
 def create_policy(_: Form, site: Site) -> None:
     """The policy is opaque, and there is no cache to apply it to."""
     write, policy = site.target(site.expect(1, 2)[0], "b64"), np.zeros(1, np.uint64)
     site.step.act = lambda group: write(group, policy)
 
 
-@handles("prefetch{.global|.local}(.L1|.L2)", "prefetch.global(.L2::evict_last|.L2::evict_normal)", "prefetchu.L1")
+@handles("(prefetch|prefetchu).L1")
 def prefetch(form: Form, site: Site) -> None:
     """A prefetch never faults, and there is no cache to fill."""
     site.address(site.expect(1)[0], space_of(form), AccessKind.READ)

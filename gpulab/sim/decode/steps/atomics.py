@@ -20,16 +20,6 @@ from gpulab.sim.engine.regions import AccessKind
 from gpulab.sim.operation import DTYPES, Indices, Lanes, operation
 from gpulab.sim.ops.bits import REDUCTIONS
 
-_SHARED_FORMS = (
-    "{.global|.shared}(.and|.or|.xor)(.b32|.b64)",
-    "{.global|.shared}.add(.u32|.s32|.u64|.f32|.f64)",
-    "{.global|.shared}(.inc|.dec).u32",
-    "{.global|.shared}(.min|.max)(.u32|.s32|.u64|.s64)",
-    "{.global|.shared}.add.noftz(.f16|.bf16|.f16x2|.bf16x2)",
-    "{.global}.add(.v2|.v4).f32",
-    "{.global}(.add|.min|.max).noftz(.v2|.v4|.v8)(.f16|.bf16)",
-    "{.global}(.add|.min|.max).noftz(.v2|.v4)(.f16x2|.bf16x2)",
-)
 _TINY = np.finfo(np.float32).tiny
 
 
@@ -111,11 +101,7 @@ def _serve(rule: AtomicRule, cell: Lanes, operands: Sequence[Lanes]) -> Lanes:
     return np.array(history, cell.dtype)
 
 
-@handles(
-    *(opcode + form for opcode in ("atom", "red") for form in _SHARED_FORMS),
-    "atom{.global|.shared}.exch(.b32|.b64|.b128)",
-    "atom{.global|.shared}.cas(.b16|.b32|.b64|.b128)",
-)
+@handles("(atom|red).add.u32", "atom.cas.b32")
 def atomic(form: Form, site: Site) -> None:
     name, returns = form.which(*REDUCTIONS, *_RULES) or "", form.opcode == "atom"
     operands = site.expect(2 + returns + (name == "cas"))

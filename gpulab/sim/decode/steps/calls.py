@@ -88,7 +88,7 @@ def _result(site: Site, operand: Operand) -> Writer:
     return _write_whole(site, found)
 
 
-@handles("call{.uni}")
+@handles("call")
 def call(_: Form, site: Site) -> None:
     operands, module, step = list(site.operands), site.context.module, site.step
     results = [_result(site, operand) for operand in _list(operands)]

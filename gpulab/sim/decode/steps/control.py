@@ -36,7 +36,7 @@ def skip(site: Site) -> DecodedInstruction:
     return site.step
 
 
-@handles("bra{.uni}", "ret{.uni}", "exit")
+@handles("bra", "ret", "exit")
 def jump(form: Form, site: Site) -> None:
     """The decoder knows where each leads."""
     if site.expect(1 if form.opcode == "bra" else 0):
@@ -46,7 +46,7 @@ def jump(form: Form, site: Site) -> None:
         site.step.leave = _either(site.guard(), if_true=0)
 
 
-@handles("brx.idx{.uni}")
+@handles("brx.idx")
 def branch_by_index(_: Form, site: Site) -> None:
     read, step = site.source(site.expect(2)[0], "u32"), site.step
     site.check_targets()

@@ -13,8 +13,6 @@ from gpulab.sim.engine.regions import GENERIC_BASES, VARIABLE_BITS, window_addre
 from gpulab.sim.heap import WINDOW_BITS
 from gpulab.sim.operation import Lanes, storage
 
-_SPACES = "(.global|.shared|.local|.const|.param)"
-
 
 def pack(parts: Sequence[Lanes]) -> Lanes:
     """Side by side in one value, the first in the low bytes."""
@@ -29,11 +27,7 @@ def as_bytes(value: Lanes) -> Lanes:
     return np.ascontiguousarray(value).view(np.uint8).reshape(len(value), value.itemsize)
 
 
-@handles(
-    "mov(.pred|.b16|.b32|.b64|.b128|.u16|.u32|.u64|.s16|.s32|.s64|.f32|.f64)",
-    "mov(.v2|.v4)(.b16|.b32|.u16|.u32|.s16|.s32|.f32)",
-    "mov.v2(.b64|.u64|.s64|.f64)",
-)
+@handles("mov.b32")
 def move(form: Form, site: Site) -> None:
     site.blend()
     destination, origin = site.expect(2)
@@ -88,7 +82,7 @@ def _constant_windows(group: Group) -> list[tuple[int, int]]:
     return [(window_address(window), held.address) for window, held in group.batch.launch.constants.items()]
 
 
-@handles(f"cvta{{.to}}{_SPACES}.u64")
+@handles("cvta.global.u64")
 def convert_address(form: Form, site: Site) -> None:
     site.blend()
     destination, origin = site.expect(2)
@@ -113,7 +107,7 @@ def convert_address(form: Form, site: Site) -> None:
         site.step.act = act
 
 
-@handles("isspacep(.global|.shared|.local|.const)")
+@handles("isspacep.global")
 def is_in_space(form: Form, site: Site) -> None:
     site.blend()
     destination, origin = site.expect(2)

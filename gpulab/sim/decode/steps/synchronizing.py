@@ -26,13 +26,7 @@ _REDUCTIONS: dict[str | None, Callable[[Lanes, Lanes], Lanes]] = {
 _NOTHING = WarpOperation((), ("b32",), lambda warps, members: None, masked=True)
 
 
-@handles(
-    "bar{.cta}(.sync|.arrive)",
-    "bar{.cta}.red(.popc.u32|.and.pred|.or.pred)",
-    "barrier{.cta}(.sync|.arrive){.aligned}",
-    "barrier{.cta}.red.popc{.aligned}.u32",
-    "barrier{.cta}.red(.and|.or){.aligned}.pred",
-)
+@handles("(bar|barrier)(.sync|.arrive|.red.popc.u32)")
 def barrier(form: Form, site: Site) -> None:
     reduce = _REDUCTIONS.get(form.which("popc", "and", "or"))
     operands = list(site.expect(3, 4) if reduce else site.expect(2) if "arrive" in form else site.expect(1, 2))
@@ -66,7 +60,7 @@ def _active_lanes(group: Group) -> Lanes:
     return warp_masks(group.batch, group.ids)[group.batch.warp_of[group.ids]]
 
 
-@handles("shfl(.up|.down|.bfly|.idx).b32", "vote(.all|.any|.uni).pred", "vote.ballot.b32")
+@handles("shfl.down.b32", "vote.all.pred")
 def among_active_lanes(form: Form, site: Site) -> None:
     """Before Volta these had no mask, and waited for nobody."""
     synchronized = operation.find(Form(form.opcode, ("sync", *form.modifiers)))
@@ -74,7 +68,7 @@ def among_active_lanes(form: Form, site: Site) -> None:
     build(synchronized, site, members=_active_lanes)
 
 
-@handles("membar(.cta|.gl|.sys)", "fence{.sc|.acq_rel|.acquire|.release}(.cta|.cluster|.gpu|.sys)")
+@handles("(membar|fence).cta")
 def fence(form: Form, site: Site) -> None:
     """Memory here is always in order, so only the race detector has something to note."""
     site.expect(0)
@@ -87,7 +81,7 @@ def fence(form: Form, site: Site) -> None:
     site.step.act = act
 
 
-@handles("griddepcontrol(.launch_dependents|.wait)")
+@handles("griddepcontrol.wait")
 def depend_on_grid(form: Form, site: Site) -> None:
     """A launch starts only when the one before it has ended."""
 

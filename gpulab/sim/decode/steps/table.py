@@ -4,12 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
-from gpulab.ptx.forms import Form, FormTable
+from gpulab.ptx.forms import Form
 from gpulab.sim.decode.site import Site
+from gpulab.sim.form_table import FormTable
 
 Builder: TypeAlias = "Callable[[Form, Site], None]"
-
-step: FormTable[Callable[[Site], None]] = FormTable()
 
 _SCOPES = ("cta", "cluster", "gpu", "sys")
 _EVICTION = tuple(
@@ -32,12 +31,13 @@ QUALIFIERS = {
     "cp": (CACHE_HINT, *_PREFETCH),
 }
 """These cannot change a result where memory has no caches. The race detector reads the orders and scopes."""
-_SYNONYMS = {"shared::cta": "shared", "param::entry": "param", "param::func": "param"}
+
+step: FormTable[Callable[[Site], None]] = FormTable(ignored=QUALIFIERS)
 
 
-def handles(*patterns: str) -> Callable[[Builder], Builder]:
+def handles(*examples: str) -> Callable[[Builder], Builder]:
     def register(build: Builder) -> Builder:
-        step(*patterns)(lambda form: functools.partial(build, form))
+        step(*examples)(lambda form: functools.partial(build, form))
         return build
 
     return register
@@ -45,8 +45,7 @@ def handles(*patterns: str) -> Callable[[Builder], Builder]:
 
 def essence(form: Form) -> Form:
     """The form as the table lists it."""
-    words = (_SYNONYMS.get(word, word) for word in form.modifiers if word not in QUALIFIERS.get(form.opcode, ()))
-    return Form(form.opcode, tuple(words))
+    return form.without(QUALIFIERS.get(form.opcode, ()))
 
 
 def space_of(form: Form) -> str:

@@ -18,28 +18,27 @@ from gpulab.sim.engine.routine import Reader
 from gpulab.sim.operation import Indices, Lanes
 from gpulab.sim.textures import SimulatedTexture, texture_with
 
-_RESULTS = "(.f32|.s32|.u32)"
 _Lookup = Callable[[SimulatedTexture, Sequence[Lanes], Sequence[Lanes]], Lanes]
 
 
-@handles(f"tex{{.base|.level|.grad}}(.1d|.2d|.3d).v4{_RESULTS}.f32")
+@handles("tex.2d.v4.f32.f32")
 def _sample(form: Form, site: Site) -> None:
     """With no mipmaps, a level or a gradient changes nothing."""
     _build(form, site, sampling.sample, ignored=1 if "level" in form else 2 if "grad" in form else 0)
 
 
-@handles(f"tex(.1d|.2d|.3d).v4{_RESULTS}.s32")
+@handles("tex.2d.v4.f32.s32")
 def _fetch(form: Form, site: Site) -> None:
     _build(form, site, sampling.fetch)
 
 
-@handles(f"tld4(.r|.g|.b|.a).2d.v4{_RESULTS}.f32")
+@handles("tld4.r.2d.v4.f32.f32")
 def _gather(form: Form, site: Site) -> None:
     channel = "rgba".index(form.which(*"rgba") or "r")
     _build(form, site, lambda texture, point, offsets: sampling.gather(texture, point, offsets, channel))
 
 
-@handles("txq(.width|.height|.depth).b32")
+@handles("txq.width.b32")
 def _query(form: Form, site: Site) -> None:
     result, address = site.expect(2)
     write, handle, place = site.target(result, "b32"), site.source(site.inside(address), "b64"), site.step.place
