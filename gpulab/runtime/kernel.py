@@ -16,6 +16,7 @@ from gpulab.runtime.last_shapes import last_shapes
 from gpulab.runtime.launch import Launch, launch, launch_of
 from gpulab.runtime.launch_cache import LaunchCache
 from gpulab.runtime.launcher import Launcher, NamedKernel
+from gpulab.runtime.no_shape import OnlyOnLaunch, needs_shape
 from gpulab.runtime.shape import Dimensions, check_shape, dimensions, make_shape
 
 if TYPE_CHECKING:
@@ -213,9 +214,17 @@ class Kernel(NamedKernel, Reported):
 
     def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         del arguments, keywords
-        raise LaunchError(
-            f"A kernel needs a shape first: {self._name}[grid, block](...) or {self._name}.forall(n)(...)."
-        )
+        raise LaunchError(needs_shape(self._name))
+
+    def __lshift__(self, _: object) -> NoReturn:
+        """`kernel<<4, 256>>(x)` is valid Python."""
+        raise LaunchError(needs_shape(self._name))
+
+    if not TYPE_CHECKING:
+        bind, profile, sanitize, time, trace = (OnlyOnLaunch() for _ in range(5))
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if not isinstance(vars(Kernel).get(name), OnlyOnLaunch)]
 
     def _report(self) -> Report:
         return summary.kernel_report(self._contents, self._name)
