@@ -96,7 +96,7 @@ class Chart:
 
     def html(self) -> str:
         keys = [swatch(line.colour) for line in self.lines] if len(self.lines) > 1 else [""]
-        readings = (span("following", key + escape(line.reading)) for key, line in zip(keys, self.lines, strict=False))
+        readings = (span("following nowrap", key + escape(line.reading)) for key, line in zip(keys, self.lines, strict=False))
         shapes, labels = self._bands()
         middle = f'<path d="M0,{_HEIGHT // 2}H{_WIDTH}" stroke="{RULE}" {_STROKE}/>'
         frame = {
@@ -113,12 +113,12 @@ class Chart:
             x, y = self.marker
             plot.append(span("marker", left=f"{self._across(x):.1%}", top=f"{1 - self._up(y):.1%}"))
         rows = [
-            div("spread nowrap", [bold(self.title), span("clipped", " ".join(readings))]),
+            div("spread flowing", [bold(self.title), span("", " ".join(readings))], gap=0, margin_bottom="auto"),
             div("anchor", labels, height="14px" if self.bands else "4px"),
             div("plot", plot, height=f"{self.height}px"),
             div("anchor", (_label(text, self._across(x), self._across(x)) for x, text in self.ticks), height="16px"),
         ]
-        return div("shrinks", rows, {"class": "gpulab-chart", "data-title": self.title})
+        return div("column", rows, {"class": "gpulab-chart", "data-title": self.title})
 
 
 def _label(text: str, across: float, anchor: float) -> str:
