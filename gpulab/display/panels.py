@@ -66,7 +66,7 @@ class Beside(Stack):
     """Parts at their own widths, side by side while they fit."""
 
     def html(self) -> str:
-        return div("flowing wide", (div("nowrap scrolls", part.html()) for part in self.parts))
+        return div("flowing wide", (div("scrolls", part.html()) for part in self.parts))
 
 
 class Meter(NamedTuple):
@@ -188,7 +188,7 @@ class Sections:
             lines.append(tr(th("cell bold underlined", escape(title), {"colspan": 3}, padding_top="8px")))
             for label, value, remark, hint in rows:
                 cells = [td("cell", escape(label), width="28%"), td("cell", escape(value))]
-                lines.append(tr([*cells, td("cell muted", escape(remark))], {"title": hint}))
+                lines.append(tr([*cells, td("cell muted wrapped", escape(remark))], {"title": hint}))
         return table("table", lines, width="100%")
 
 

@@ -5,10 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import Magics, line_magic, magics_class
-from IPython.display import display
 
-from gpulab.display.panels import page
-from gpulab.display.report import Folded
 from gpulab.errors import BackendError
 from gpulab.magics.line import LineParser, magic
 from gpulab.monitor.recorder import Recorder
@@ -21,7 +18,6 @@ _DEVICES, _MEMORY, _DOCTOR = (LineParser(f"%cuda_{name}", BackendError) for name
 _DEVICES.add_argument("--use", metavar="DEVICE", help="first make this the current device: a number, gpu, sim or auto")
 _DEVICES.add_argument("--static", action="store_true", help="show a snapshot, with no widgets")
 _MEMORY.add_argument("--release", action="store_true", help="first free cached FFT plans and idle pool blocks")
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 @magics_class
@@ -30,7 +26,6 @@ class MonitorMagics(Magics):  # type: ignore[misc]
         super().__init__(shell)
         self.recorder = Recorder()
         self.dashboard: Dashboard | None = None
-        self._output: Any = None
 
     def before_cell(self, info: Any) -> None:
         """Code that a magic or a front end's extension runs is not stored in the history, and is no cell."""
@@ -48,10 +43,9 @@ class MonitorMagics(Magics):  # type: ignore[misc]
 
     def retire_dashboard(self) -> None:
         """Leave its last picture where it stood."""
-        if self.dashboard and not self.dashboard.is_closed:
-            self._output.update(self.dashboard.last_picture())
-            self.dashboard.close()
-        self.dashboard = self._output = None
+        if self.dashboard:
+            self.dashboard.retire()
+        self.dashboard = None
 
     @magic(line_magic, _DEVICES)
     def cuda_devices(self, line: str) -> Any:
@@ -61,7 +55,7 @@ class MonitorMagics(Magics):  # type: ignore[misc]
 
             %cuda_devices --use 1
         """
-        from gpulab.monitor.devices import devices
+        from gpulab.monitor.devices import devices, overview
 
         flags = _DEVICES.read(line)
         if flags.use is not None:
@@ -73,14 +67,7 @@ class MonitorMagics(Magics):  # type: ignore[misc]
 
         self.retire_dashboard()
         self.dashboard = Dashboard(self.recorder)
-        # A viewer that knows no widgets, such as GitHub's, falls back on the cards.
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.dashboard.widget.model_id}
-        bundle = {_WIDGET_VIEW: view, "text/html": snapshot._overview()._repr_html_(), "text/plain": repr(snapshot)}
-        self._output = display(bundle, raw=True, display_id=True)
-        # JupyterLab does not: once the kernel is gone, only an output that is no widget still shows.
-        report = snapshot._report()
-        kept = Folded(f"Snapshot {report.subtitle}, which is saved with the notebook", report.parts)
-        display({"text/html": page([kept]), "text/plain": ""}, raw=True)
+        self.dashboard.display(self.shell, overview(snapshot), repr(snapshot))
         return None
 
     @magic(line_magic, _MEMORY)

@@ -23,14 +23,13 @@ from gpulab.monitor.recorder import INTERVAL, WINDOW, CellRun
 History: TypeAlias = Sequence[tuple[float, Sample]]
 _GAP = 5 * INTERVAL  # A longer wait between samples is drawn as a gap.
 _SHORTER_WINDOWS = 30, 60, 120, 180, 240
-_MOST_CELL_ROWS = 6
+_USUAL_CELL_ROWS, _NEWEST_CELL_ROWS = 6, 2
 
 
 def activity(device: Specification, history: History, cells: Sequence[CellRun]) -> list[Part]:
     """The axis grows in steps, so that the first seconds are not a sliver."""
     now, latest = history[-1]
     window = next((length for length in _SHORTER_WINDOWS if now - history[0][0] <= length), WINDOW)
-    cells = [cell for cell in cells if (cell.end or now) >= now - window]
 
     def weight(cell: CellRun) -> tuple[float, float]:
         return abs(cell.memory_change(device.ordinal, latest.memory_used) or 0), (cell.end or now) - cell.start
@@ -38,6 +37,7 @@ def activity(device: Specification, history: History, cells: Sequence[CellRun]) 
     bands = [
         Band(cell.start, cell.end or now, f"[{cell.number}]", f"[{cell.number}] {cell.code}")
         for cell in sorted(cells, key=weight, reverse=True)
+        if (cell.end or now) >= now - window
     ]
     moments, samples = np.array([moment for moment, _ in history]), [sample for _, sample in history]
     charts = [_chart(gauge, moments, samples, window, bands) for gauge in GAUGES if readings.is_known(gauge, latest)]
@@ -99,12 +99,12 @@ def _duration(seconds: float) -> str:
 
 
 def _cells(device: Specification, cells: Sequence[CellRun], history: History) -> list[Part]:
-    """The newest cells, and older ones in place of some if those took more memory."""
+    """Every cell that changed the memory, and the newest of the others."""
     now, latest = history[-1]
     changes = [cell.memory_change(device.ordinal, latest.memory_used) for cell in cells]
     newest = range(len(cells) - 1, -1, -1)
-    takers = sorted((index for index in newest if changes[index]), key=lambda index: -abs(changes[index] or 0))
-    shown = list(dict.fromkeys([*takers[: _MOST_CELL_ROWS // 2], *newest]))[:_MOST_CELL_ROWS]
+    shown = {*newest[:_NEWEST_CELL_ROWS], *(index for index in newest if changes[index])}
+    shown.update([index for index in newest if index not in shown][: max(_USUAL_CELL_ROWS - len(shown), 0)])
     rows = []
     for cell, change in ((cells[index], changes[index]) for index in sorted(shown)):
         time = _duration(max((cell.end or now) - cell.start, 0)) + (" so far" if cell.end is None else "")

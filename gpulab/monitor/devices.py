@@ -87,17 +87,19 @@ class Devices(Reported, Sequence[Device]):
     def backend(self) -> str:
         return self.current.backend
 
-    def _overview(self) -> Report:
-        gpus = sum(device.ordinal is not None for device in self._devices)
-        subtitle = f"as of {readings.clock_time(self._time)}"
-        return Report(counted(gpus, "GPU") if gpus else "No GPU", subtitle, [*self._notes, _cards(self._devices)])
-
     def _report(self) -> Report:
-        overview, details = self._overview(), self.current._details()
+        opening, details = overview(self), self.current._details()
         if len(self) > 1:
             others = Note("gpulab.devices()[i] shows the same for each of the others.")
             details = [Heading(title(self.current._specification)), *details, others]
-        return replace(overview, parts=[*overview.parts, *details])
+        return replace(opening, parts=[*opening.parts, *details])
+
+
+def overview(snapshot: Devices) -> Report:
+    """The cards alone."""
+    gpus = sum(device.ordinal is not None for device in snapshot)
+    subtitle = f"as of {readings.clock_time(snapshot._time)}"
+    return Report(counted(gpus, "GPU") if gpus else "No GPU", subtitle, [*snapshot._notes, _cards(snapshot)])
 
 
 def _cards(shown: Sequence[Device]) -> Grid:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpulab.backends import inventory
 from gpulab.backends.specification import Specification
 from gpulab.backends.telemetry import Reading, Sample, Unavailable
+from gpulab.monitor.cell_labels import cell_label
 
 INTERVAL = 1.0
 WINDOW = 300
@@ -20,12 +21,14 @@ THREAD_NAME = "gpulab-poller"
 class CellRun(NamedTuple):
     number: int
     code: str
-    """Its first line."""
+    """Its label."""
     start: float
     before: Mapping[int | None, Reading]
     """Each device's memory in use."""
     end: float | None = None
     after: Mapping[int | None, Reading] = {}
+    noticed: float | None = None
+    """The time of the first sample after its end. A cell that ran during a pause ages from then."""
 
     def memory_change(self, ordinal: int | None, now: Reading) -> float | None:
         """`now` stands in while the cell is running."""
@@ -34,6 +37,14 @@ class CellRun(NamedTuple):
             return None
         return after - before
 
+    def largest_change(self) -> float:
+        return max((abs(self.memory_change(ordinal, self.after[ordinal]) or 0) for ordinal in self.after), default=0)
+
+
+def _importance(cell: CellRun) -> tuple[float, bool]:
+    """Run All must not push out the cells that took the memory, or else the time."""
+    return cell.largest_change(), (cell.end or cell.start) - cell.start >= INTERVAL
+
 
 class Recorder:
     """It serves one view at a time, and does nothing while it has none."""
@@ -41,7 +52,7 @@ class Recorder:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
         self.devices: list[Specification] = []
-        self.cell_is_running = False
+        self._running: tuple[int, str] | None = None
         self.last_cell_event = clock()
         self._samples: dict[int | None, deque[tuple[float, Sample]]] = {}
         self._cells: list[CellRun] = []
@@ -49,6 +60,10 @@ class Recorder:
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
         self._woken = threading.Event()
+
+    @property
+    def cell_is_running(self) -> bool:
+        return self._running is not None
 
     def history(self, ordinal: int | None) -> list[tuple[float, Sample]]:
         with self._lock:
@@ -69,32 +84,42 @@ class Recorder:
                 history.append((now := self.clock(), sample))
                 while history[0][0] < now - WINDOW:
                     history.popleft()
+        with self._lock:
+            now = self.clock()
+            cells = (cell._replace(noticed=now) if cell.end and not cell.noticed else cell for cell in self._cells)
+            self._cells = [cell for cell in cells if now - (cell.noticed or now) < WINDOW]
+
+    def watch(self, devices: list[Specification]) -> None:
+        """Cells are charged for these from now on, sampled or not. So is the rest of the one that is running."""
+        self.devices = devices
+        if devices and self._running:
+            self._charge(*self._running)
 
     def _memory_used(self) -> dict[int | None, Reading]:
         """Read at a cell's two ends, so that a cell that is over between two samples is still charged."""
-        return {device.ordinal: inventory.sensors(device).memory_used() for device in self.devices}
+        devices = {device.ordinal: device for device in (*self.devices, inventory.simulated())}  # A cell may switch.
+        return {ordinal: inventory.sensors(device).memory_used() for ordinal, device in devices.items()}
 
     def cell_started(self, number: int, code: str) -> None:
-        self.cell_is_running, self.last_cell_event = True, self.clock()
-        if self._tick:
-            line = code.strip().partition("\n")[0]
-            run = CellRun(number, line if len(line) <= 36 else f"{line[:33]}...", self.clock(), self._memory_used())
-            with self._lock:
-                if len(self._cells) == _MOST_CELLS:
-                    self._cells.remove(min(self._cells[:-_NEWEST_CELLS], key=self._importance))
-                self._cells.append(run)
+        self.last_cell_event, self._running = self.clock(), (number, code)
+        if self.devices:
+            self._charge(number, code)
 
-    def _importance(self, cell: CellRun) -> tuple[bool, bool]:
-        """Run All must not push out the one cell that took the memory, or the time."""
-        end = cell.end or self.clock()
-        return end >= self.clock() - WINDOW, cell.before != cell.after or end - cell.start >= INTERVAL
+    def _charge(self, number: int, code: str) -> None:
+        run = CellRun(number, cell_label(code), self.clock(), self._memory_used())
+        with self._lock:
+            if not self._running or (self._cells and self._cells[-1].number == number and self._cells[-1].end is None):
+                return
+            if len(self._cells) == _MOST_CELLS:
+                self._cells.remove(min(self._cells[:-_NEWEST_CELLS], key=_importance))
+            self._cells.append(run)
 
     def cell_finished(self) -> None:
-        self.cell_is_running, self.last_cell_event = False, self.clock()
-        if self._cells and self._cells[-1].end is None:
-            run = self._cells[-1]._replace(end=self.clock(), after=self._memory_used())
+        self.last_cell_event, self._running = self.clock(), None
+        if any(cell.end is None for cell in self.cells()):
+            end, after = self.clock(), self._memory_used()
             with self._lock:
-                self._cells[-1] = run
+                self._cells = [cell if cell.end else cell._replace(end=end, after=after) for cell in self._cells]
 
     def start(self, tick: Callable[[], None]) -> None:
         """Call `tick` every interval, in place of any earlier one."""

@@ -1,5 +1,6 @@
 """Two things that ipywidgets leaves to its user: telling the code's changes from a person's, and freeing a view."""
 
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -18,9 +19,15 @@ class Updating:
         return self._depth > 0
 
 
+def widgets_in(widget: Any) -> Iterator[Any]:
+    """Itself first, and with every layout and style."""
+    yield widget
+    parts = [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]
+    for part in filter(None, parts):
+        yield from widgets_in(part)
+
+
 def close_all(widget: Any) -> None:
     """Closing a box closes nothing inside it, and ipywidgets keeps every open widget for good."""
-    parts = [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]
-    widget.close()
-    for part in filter(None, parts):
-        close_all(part)
+    for each in list(widgets_in(widget)):
+        each.close()

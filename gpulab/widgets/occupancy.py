@@ -20,7 +20,7 @@ _UNKNOWN_SIZE = (
     "{0} uses dynamic shared memory of unknown size, which is not counted. "
     "Add it to the slider, or give it with configure(grid, block, shared=...)."
 )
-_LABEL = {"description_width": "150px"}
+_LABEL = {"description_width": "160px"}
 _DEFAULT = Demand(threads=256, registers=32)
 
 
@@ -40,7 +40,7 @@ class Explorer:
         self.kernel = ipywidgets.Dropdown(options=[_NO_KERNEL], description="Kernel", style=_LABEL)
         self.kernel.layout.width, self.kernel.layout.max_width = "400px", "calc(100% - 4px)"
         self.arch = ipywidgets.Dropdown(options=list(ARCHITECTURES), description="Architecture", style=_LABEL)
-        self.arch.layout.width = "270px"
+        self.arch.layout.width = "280px"
         self.threads = _slider("Threads per block", _DEFAULT.threads, 1, MOST_THREADS)
         self.registers = _slider("Registers per thread", _DEFAULT.registers, 1, MOST_REGISTERS)
         self.shared = _slider("Shared bytes per block", 0, 0, 0)
@@ -93,6 +93,12 @@ class Explorer:
             demand = demand._replace(barriers=kernel.barriers)
             return Occupancy(kernel.name, multiprocessor, demand, "gpu", kernel.threads_allowed)
         return Occupancy("", multiprocessor, demand, "gpu")
+
+    def caption(self) -> str:
+        """What the controls stand at, in words."""
+        name = self.kernel.value if self.kernel.value in self._kernels else "a kernel"
+        threads, registers = counted(self.threads.value, "thread"), counted(self.registers.value, "register")
+        return f"of {name} on {self.arch.value}, with {threads}, {registers} and {self.shared.value:,} shared bytes"
 
     def parts(self) -> list[Part]:
         """All that is below the controls."""

@@ -1,10 +1,12 @@
 """The dashboard's state from Python, on a clock of the test's own, and the magic's single poller."""
 
+import ast
 import gc
 import re
 import threading
 import time
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,12 +14,15 @@ from ipywidgets.widgets import widget as widget_module
 
 import gpulab
 from gpulab.backends import inventory
+from gpulab.display.report import Report
+from gpulab.monitor.cell_labels import cell_label
+from gpulab.monitor.readings import clock_time
 from gpulab.monitor.recorder import THREAD_NAME, WINDOW, Recorder
 from gpulab.widgets.controls import close_all
-from gpulab.widgets.devices import UNATTENDED, Dashboard
+from gpulab.widgets.devices import PICTURE_INTERVAL, UNATTENDED, Dashboard
 from gpulab.widgets.occupancy import Explorer
 from tests.monitor.recordings.record_occupancy import kernel_text
-from tests.support import run_python
+from tests.support import ROOT, run_python
 
 
 class ManualRecorder(Recorder):
@@ -101,6 +106,133 @@ def test_a_cell_between_two_samples_is_charged_and_stays_listed_among_many_later
     assert "[207] x 0 ms no change" in text(dashboard.activity)
     recorder.advance(WINDOW, step=60)
     assert "[7]" not in text(dashboard.activity)
+
+
+def run_cell(gpu, recorder, number, frame=None, seconds=0):
+    recorder.cell_started(number, f"step{number}")
+    gpu.frame = gpu.frame if frame is None else frame
+    recorder.now += seconds
+    recorder.cell_finished()
+
+
+def listed(dashboard):
+    """The numbers of the cells that the table charges with memory."""
+    return [int(number) for number in re.findall(r"\[(\d+)\] \S+ \S+ m?s [-+]\d", text(dashboard.activity))]
+
+
+@pytest.mark.parametrize("pause", [10, 3 * WINDOW])
+def test_a_cell_that_took_memory_during_a_pause_is_listed_on_resuming(board, pause):
+    gpu, recorder, dashboard = board(frame=10)
+    dashboard.pause.value = True
+    run_cell(gpu, recorder, 7, frame=11)
+    recorder.advance(pause)
+    dashboard.pause.value = False
+    assert listed(dashboard) == [7] and clock_time(recorder.now) in text(dashboard.status)
+    recorder.advance(60, step=60)
+    assert listed(dashboard) == [7]
+
+
+def test_every_cell_that_took_memory_is_listed_behind_many_slow_ones_that_took_none(board):
+    gpu, recorder, dashboard = board(frame=10)
+    for number in range(1, 13):
+        run_cell(gpu, recorder, number, frame=10 + number % 2)
+    for number in range(13, 100):
+        run_cell(gpu, recorder, number, seconds=2)
+    recorder.advance(1)
+    assert listed(dashboard) == list(range(1, 13)) and "[99] step99 2.0 s no change" in text(dashboard.activity)
+
+
+def test_a_cell_that_opens_the_dashboard_and_changes_the_device_is_charged_once(replay):
+    replay()
+    recorder = ManualRecorder()
+    recorder.cell_started(1, "everything")
+    dashboard = Dashboard(recorder)
+    gpulab.use("sim")
+    held = gpulab.to_device(np.ones(1 << 26, "B"))
+    recorder.advance(1)
+    recorder.cell_finished()
+    recorder.advance(1)
+    dashboard.close()
+    assert listed(dashboard) == [1] and f"+{held.nbytes >> 20} MiB" in text(dashboard.activity)
+
+
+@pytest.mark.parametrize(
+    ("code", "label"),
+    [
+        ("%%time\nx = f()", "x = f()"),
+        ("\n%%timeit -n 3\n\n# Warm up.\n  f()", "f()"),
+        ("%%capture out\n%%cuda_time\nimport cupy as cp\nfrom a import (\n b,\n)\ncp.ones(4)", "cp.ones(4)"),
+        ('"""Load\nthe data."""\n%load_ext gpulab\nload()', "load()"),
+        ("%%time\nimport torch", "import torch"),
+        ("import gc; gc.collect()\nx", "import gc; gc.collect()"),
+        ("%time x = f()", "%time x = f()"),
+        ("%%cuda -O3\n#include <a.h>\n__global__ void __launch_bounds__(64) saxpy() {}", "%%cuda saxpy"),
+        ("%%ptx\n.visible .entry add(", "%%ptx add"),
+        ("%%bash\nls", "%%bash"),
+        ("%%time", "%%time"),
+        ("x" * 50, "x" * 33 + "..."),
+        ("", ""),
+    ],
+)
+def test_a_cell_is_labelled_by_what_it_does(code, label):
+    assert cell_label(code) == label
+
+
+def test_a_tab_that_was_out_of_sight_or_asleep_is_brought_up_to_date(board):
+    gpu, recorder, dashboard = board()
+    dashboard.tabs.selected_index = 1
+    recorder.advance(2 * UNATTENDED, step=UNATTENDED)
+    gpu.answers["PowerUsage"] = 555_000
+    dashboard.tabs.selected_index = 0
+    assert "555 W" in text(dashboard.activity) and text(dashboard.status) == f"Live · as of {clock_time(recorder.now)}"
+
+
+def test_where_controls_must_wait_for_a_cell_it_says_so_and_keeps_every_tab_current(board):
+    gpu, recorder, dashboard = board()
+    dashboard.tabs.selected_index = 1
+    recorder.cell_started(1, "train()")
+    gpu.answers["PowerUsage"] = 555_000
+    recorder.advance(1)
+    assert "555 W" in text(dashboard.activity) and "controls wait" in text(dashboard.status)
+
+
+def test_the_picture_follows_cells_and_controls_and_is_otherwise_sent_seldom(board):
+    gpu, recorder, dashboard = board(frame=10)
+    sent = []
+    publisher = SimpleNamespace(publish=lambda data, **_: sent.append(data.get("text/html")))
+    dashboard.display(SimpleNamespace(kernel=None, display_pub=publisher), Report("Devices"), "")
+    recorder.advance(1)
+    sent.clear()
+    recorder.advance(4 * PICTURE_INTERVAL)
+    assert len(sent) == 4
+    recorder.now += 0.5
+    for number in range(1, 50):
+        run_cell(gpu, recorder, number, frame=11)
+    recorder.advance(2)
+    assert len(sent) == 5 and "+24 GiB" in sent[-1]
+    dashboard.pause.value = True
+    dashboard.tabs.selected_index = 2
+    dashboard.explorer.threads.value = 32
+    assert re.search("Not live.*on sm_90, with 32 threads.*50% occupancy", sent[-1], re.DOTALL)
+
+
+def test_an_error_in_drawing_the_picture_too_is_shown_and_not_raised(board, monkeypatch):
+    _, recorder, dashboard = board()
+    publisher = SimpleNamespace(publish=lambda *_, **__: None)
+    dashboard.display(SimpleNamespace(kernel=None, display_pub=publisher), Report("Devices"), "")
+    with monkeypatch.context() as patch:
+        patch.setattr("gpulab.widgets.devices.activity", lambda *_: 1 / 0)
+        recorder.advance(1)
+    assert "Paused" in text(dashboard.status) and "ZeroDivisionError" in text(dashboard.cards)
+    dashboard.refresh.click()
+
+
+@pytest.mark.parametrize("name", ["widgets/devices", "widgets/occupancy", "widgets/outputs", "magics/monitor"])
+def test_a_view_reads_no_private_member_of_anything_else(name):
+    tree = ast.parse((ROOT / "gpulab" / f"{name}.py").read_text("utf-8"))
+    members = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"]
+    private = {node.attr for node in members if re.fullmatch("_.*[^_]", node.attr)}
+    assert private <= {"_replace", "_view_count"}  # A named tuple's, and ipywidgets' own.
 
 
 def test_only_the_last_minutes_are_kept(board):
@@ -290,11 +422,11 @@ def test_the_magic_run_again_and_again_leaves_one_poller_and_one_set_of_hooks():
         shell = InteractiveShell.instance()
         shell.kernel = None
         with contextlib.redirect_stdout(io.StringIO()):
-            for cell in ["%load_ext gpulab", "%cuda_devices", "%reload_ext gpulab", *["%cuda_devices"] * 20, "%%capture\\n1"]:
+            for cell in ["%load_ext gpulab", "%cuda_devices", "%reload_ext gpulab", *["%cuda_devices"] * 20, "%%capture\\nx = 1"]:
                 shell.run_cell(cell, store_history=True).raise_error()
         time.sleep(0.2)
         hooks = [hook for hook in shell.events.callbacks["post_run_cell"] if "gpulab" in hook.__module__]
         last = shell.magics_manager.registry["MonitorMagics"].recorder.cells()[-1]
         print(sum(each.name == "gpulab-poller" for each in threading.enumerate()), len(hooks), last.number, last.code, bool(last.end))
     """)
-    assert output == "1 1 24 %%capture True\n"
+    assert output == "1 1 24 x = 1 True\n"

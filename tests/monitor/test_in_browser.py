@@ -1,5 +1,6 @@
 """The dashboards in JupyterLab, on the recorded GPU and variants of it. Console errors fail each test."""
 
+import contextlib
 import re
 
 import pytest
@@ -39,17 +40,44 @@ def expect_movement(lab, dashboard):
     lab.expect(line).not_to_have_attribute("d", line.get_attribute("d"))
 
 
-def look_in_both_themes(lab, name, output):
+# Whatever sticks out of the output, is cut off or must be scrolled to sideways, and any text under 10 px.
+UNREADABLE = """area => [...area.querySelectorAll('.jp-OutputArea-output *')].filter(each => {
+    const style = getComputedStyle(each), box = each.getBoundingClientRect();
+    if (!each.checkVisibility() || each.closest('svg, select, .slider-container') || !each.textContent.trim()) return false;
+    const edge = each.closest('.jp-OutputArea-output').getBoundingClientRect().right;
+    const isCut = style.overflowX !== 'visible' && each.scrollWidth > each.clientWidth + 1;
+    return isCut || box.right > Math.min(edge, innerWidth) + 1 || parseFloat(style.fontSize) < 10;
+}).map(each => each.className + ': ' + each.textContent.slice(0, 60))"""
+
+
+@contextlib.contextmanager
+def narrow(lab):
+    size = lab.page.viewport_size
+    lab.page.set_viewport_size({"width": 600, "height": 3000})
+    try:
+        lab.page.wait_for_function("document.querySelector('.jp-Notebook').clientWidth <= 600")
+        yield
+    finally:
+        lab.page.set_viewport_size(size)
+
+
+def look(lab, name, output):
     """A view must take the page's background, and must fit its width."""
-    for theme in THEMES:
-        lab.theme(theme)
-        with Image.open(lab.screenshot(f"{name}-{theme}", output)) as picture:
-            shades = picture.convert("L").histogram()
-        assert sum(shades[:80] if theme == "dark" else shades[176:]) > 0.75 * sum(shades)
-    assert output.evaluate(
-        "area => [...area.querySelectorAll('.jp-OutputArea-output')].every(each => each.scrollWidth <= each.clientWidth + 1)"
+    theme = next(
+        key for key, each in THEMES.items() if each == lab.page.locator("body").get_attribute("data-jp-theme-name")
     )
+    with Image.open(lab.screenshot(f"{name}-{theme}", output)) as picture:
+        shades = picture.convert("L").histogram()
+    assert sum(shades[:80] if theme == "dark" else shades[176:]) > 0.75 * sum(shades)
+    assert output.evaluate(UNREADABLE) == []
+
+
+def look_in_both_themes(lab, name, output):
+    lab.theme("dark")
+    with narrow(lab):
+        look(lab, f"{name}-600", output)
     lab.theme("light")
+    look(lab, name, output)
 
 
 def slide(dashboard, label, value):
@@ -58,8 +86,8 @@ def slide(dashboard, label, value):
     readout.press("Enter")
 
 
-def test_the_charts_move_while_a_cell_is_busy_and_obey_pause_and_refresh(lab):
-    spin = "gpulab.use(0)\nwhile not os.path.exists('go'): sum(range(10**5))\nos.remove('go')"
+def test_while_a_cell_is_busy_the_charts_move_and_every_control_answers(lab):
+    spin = "%%time\ngpulab.use(0)\nwhile not os.path.exists('go'): sum(range(10**5))\nos.remove('go')"
     dashboard = open_with(lab, "", spin, POLLERS_LEFT)
     lab.expect(dashboard.locator(".gpulab-card")).to_contain_text(
         re.compile("NVIDIA H200.*sm_90.*4.81 TB/s.*66.9 TFLOP/s")
@@ -70,23 +98,33 @@ def test_the_charts_move_while_a_cell_is_busy_and_obey_pause_and_refresh(lab):
     for _ in range(2):
         expect_movement(lab, dashboard)
     lab.expect(chart(dashboard, "Memory").locator("span", has_text="[3]")).to_be_visible()
-    assert lab.is_busy(2)
-    let_go(lab, 2)
-    lab.expect(dashboard).not_to_contain_text("so far")
-    lab.expect(dashboard).to_contain_text("python3 (this notebook)")
-    look_in_both_themes(lab, "activity", dashboard)
 
     dashboard.get_by_role("button", name="Pause").click()
     lab.expect(status := dashboard.locator(".gpulab-status")).to_contain_text("Paused")
-    lab.expect(lab.run(3)).to_have_text("0")
     paused = status.inner_text()
     lab.page.wait_for_timeout(1500)
     assert status.inner_text() == paused
     dashboard.get_by_role("button", name="Refresh").click()
     lab.expect(status).not_to_have_text(paused)
+    dashboard.get_by_text("Attributes", exact=True).click()
+    dashboard.get_by_placeholder("Search all").press_sequentially("persisting")
+    lab.expect(dashboard.get_by_role("row")).to_have_text(["Device memory", re.compile("L2 cache size37.5 MiB")])
+    dashboard.get_by_text("Occupancy", exact=True).click()
+    slide(dashboard, "Threads per block", 32)
+    lab.expect(dashboard).to_contain_text("50% occupancy")
     dashboard.get_by_role("button", name="Resume").click()
+    dashboard.get_by_text("Activity", exact=True).click()
     lab.expect(status).to_contain_text("Live")
     expect_movement(lab, dashboard)
+    assert lab.is_busy(2) and lab._notebook("return panel.sessionContext.session.kernel.status;") == "busy"
+
+    let_go(lab, 2)
+    lab.expect(dashboard).not_to_contain_text("so far")
+    lab.expect(dashboard).to_contain_text("python3 (this notebook)")
+    lab.expect(lab.output(1).locator(".gpulab-last-picture")).to_be_hidden()
+    look_in_both_themes(lab, "activity", dashboard)
+    dashboard.get_by_role("button", name="Pause").click()
+    lab.expect(lab.run(3)).to_have_text("0")
 
 
 def test_with_eight_gpus_the_picker_changes_the_device_and_looking_does_not(lab):
@@ -109,7 +147,7 @@ def test_with_eight_gpus_the_picker_changes_the_device_and_looking_does_not(lab)
     lab.start(3)
     lab.expect(dashboard).to_contain_text("so far")
     picker.select_option(index=6)
-    lab.page.wait_for_timeout(500)
+    lab.expect(dashboard).to_contain_text("switching when this cell ends")
     let_go(lab, 3)
     lab.expect(lab.output(3)).to_have_text("3 [3]")
     lab.expect(cards.filter(has_text="current")).to_contain_text("GPU 6")
@@ -188,7 +226,7 @@ def test_with_no_gpu_the_cell_that_took_the_memory_is_shown_and_a_cleared_view_s
     lab.expect(lab.run(6)).to_have_text("0")
 
 
-def test_the_snapshots_render_without_widgets_and_outlive_the_kernel(lab):
+def test_the_snapshots_render_without_widgets(lab):
     pools = """from gpulab.backends.gpu import pools
 gpu.contexts.add(0)
 pools.read = lambda _: pools.Pools(pools.Pool(20 << 30, 4 << 30, 64 << 30), pools.Pool(1 << 30, 1 << 30), None, 2, 1 << 28)"""
@@ -202,9 +240,45 @@ pools.read = lambda _: pools.Pools(pools.Pool(20 << 30, 4 << 30, 64 << 30), pool
     static.get_by_text("more attributes").click()
     lab.expect(static.get_by_text("Textures and surfaces")).to_be_visible()
 
-    assert not lab.errors
+
+def expect_last_picture(lab, output):
+    lab.expect(output.locator(".gpulab-last-picture")).to_be_visible()
+    lab.expect(output).to_contain_text(re.compile(r"Not live.*4\.81 TB/s.*\[3\] frames = 1.*\+24 GiB"))
+    lab.expect(output).not_to_contain_text(re.compile("Live|widget"), use_inner_text=True)
+    lab.expect(output.locator(".gpulab-chart:visible")).to_have_count(6)
+
+
+def test_the_last_picture_outlives_the_kernel_and_says_that_it_is_not_live(lab):
+    from nbconvert import HTMLExporter
+
+    dashboard = open_with(lab, "frame=10", "frames = 1; gpu.frame = 11")
+    lab.run(2)
+    lab.expect(lab.output(1).locator(".gpulab-last-picture")).to_contain_text("+24 GiB")
+    lab._notebook("await panel.sessionContext.session.kernel.restart();")
+    lab.expect(dashboard.locator(".gpulab-status")).to_contain_text("Not live")
+    lab.expect(dashboard.get_by_text("+24 GiB")).to_be_visible()
+    lab.screenshot("restarted", lab.output(1))
+
     lab.reopen()
-    lab.expect(lab.output(1)).to_contain_text("model not found")  # As for any widget whose kernel is gone.
-    lab.output(1).get_by_text("saved with the notebook").click()
-    lab.expect(lab.output(1).get_by_text("4.81 TB/s")).to_be_visible()
-    lab.errors[:] = [error for error in lab.errors if "widget model not found" not in error]
+    expect_last_picture(lab, lab.output(1))
+    if "model not found" not in str(lab.errors):  # JupyterLab looks for the widget for some seconds.
+        lab.page.wait_for_event("console", lambda message: "model not found" in message.text)
+    lab.expect(lab.output(1)).not_to_contain_text("model not found")
+    look_in_both_themes(lab, "reopened", lab.output(1))
+    assert lab.path.stat().st_size < 60_000
+
+    lab._notebook("await panel.sessionContext.shutdown(); panel.dispose();")
+    lab._notebook(
+        'await app.commands.execute("docmanager:open", {path: argument, kernel: null, kernelPreference: {shouldStart: false, canStart: false}});',
+        lab.path.name,
+    )
+    expect_last_picture(lab, lab.output(1))
+    assert lab._notebook("return panel.sessionContext.session;") is None
+
+    with contextlib.closing(lab.page.context.browser.new_page()) as exported:
+        exported.route("**/*", lambda route: route.abort())  # It asks for MathJax and RequireJS.
+        exported.set_content(HTMLExporter().from_filename(str(lab.path))[0])
+        expect_last_picture(lab, exported.locator(".jp-CodeCell").nth(1))
+    # JupyterLab's own, for a widget that is gone, a kernel that has ended, and a notebook that has none.
+    logged = "widget model not found|debugger state|reading 'kernel'"
+    lab.errors[:] = [error for error in lab.errors if not re.search(logged, error)]
