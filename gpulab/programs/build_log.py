@@ -6,9 +6,14 @@ import re
 from gpulab.errors import CompileError, UnsupportedError
 from gpulab.programs.project import Project
 from gpulab.toolchain import locate
+from gpulab.toolchain.causes import with_causes
 from gpulab.toolchain.diagnostics import NO_WAIT_IN_KERNEL, Diagnostic, as_error, read_nvrtc_log
 
 _HOST_COMPILER = re.compile(r"^(\S[^:\n]*):(\d+):(?:\d+:)? (?:fatal )?(error|warning): ", re.MULTILINE)
+_WRONG_SIDE = re.compile(
+    r"^(?:(?:In file incl|\S.* note: ).*\n)*?\S.* note: .*(call to __\w+__ function .*)", re.MULTILINE
+)
+"""clang tells only in a note that a function is for the host."""
 _UNDEFINED = re.compile(r"[uU]ndefined reference to [`'](.*?)'|undefined symbol: (.*)")
 _MISSING = "No such file or directory|cannot open source file|file not found"
 _HINTS = {
@@ -43,7 +48,9 @@ def read_log(log: str, project: Project) -> list[Diagnostic]:
     headers = {path: found.text for path, found in project.sources.items()} | dict(project.cell.headers)
     headers |= {os.path.join(".", os.path.relpath(path)): text for path, text in headers.items()}
     log = re.sub(r"^ *\d* \|.*\n", "", _HOST_COMPILER.sub(r"\1(\2): \3: ", log), flags=re.MULTILINE)
-    return list(dict.fromkeys(read_nvrtc_log(log, project.numbered, headers)))
+    log = _WRONG_SIDE.sub(r"  \1", log)
+    diagnostics = list(dict.fromkeys(read_nvrtc_log(log, project.numbered, headers)))
+    return with_causes(diagnostics, project.numbered, is_program=True)
 
 
 def failure(log: str, project: Project) -> Exception:

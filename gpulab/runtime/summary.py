@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from gpulab.backends import selection
@@ -11,6 +12,7 @@ from gpulab.compiler.source import LANGUAGES
 from gpulab.display.report import Note, Report, Table
 from gpulab.errors import GpuLabError
 from gpulab.runtime.contents import Contents, Found
+from gpulab.text import blank_comments
 
 _MOST_ROWS = 20
 _SPACES = {"global": "global memory", "const": "constant memory"}
@@ -79,6 +81,8 @@ def module_report(contents: Contents, warnings: Sequence[str] = ()) -> Report:
         parts.append(Note("More warnings are in the module's .log."))
     if not entries and not first.templates:
         parts.append(Note(f"There are no kernels here. A later cell can use this one with --link {contents.name}."))
+        if helper := re.search(r"__device__\s+void\s+(\w+)", blank_comments(contents.source.text)):
+            parts.append(Note(f"To launch {helper[1]} from Python, write __global__ in place of __device__."))
     parts += _why_not_loaded(contents) or _unchecked(entries)
     if first.compiler and not first.compiler.can_be_assembled and entries:
         parts.append(Note("Only NVIDIA's compilers count registers and make SASS."))

@@ -57,6 +57,7 @@ class ClangKernels(KernelCompiler):
     """The first of its `words` is the architecture."""
 
     can_be_assembled = False
+    drops_host_code = True
     debug_options = ("-G", "--describe-types")
 
     def __init__(self, clang: Clang) -> None:

@@ -99,9 +99,12 @@ class Diagnostic:
     file: str | None = None
     place: str = ""
     excerpt: str = ""
+    advice: str = ""
+    """The cause, and what to write instead, where gpulab knows them."""
 
     def __str__(self) -> str:
-        return f"{self.place}{': ' if self.place else ''}{self.message}\n{self.excerpt}".rstrip()
+        rows = f"{self.place}{': ' if self.place else ''}{self.message}", self.excerpt, self.advice
+        return "\n".join(filter(None, rows)).rstrip()
 
 
 def first_of_each(pattern: re.Pattern[str], log: str) -> Iterator[re.Match[str]]:
@@ -169,7 +172,7 @@ def as_error(diagnostics: Sequence[Diagnostic], log: str, preface: str = "", hin
         rows.append("More errors are in this exception's .log.")
     if hints and errors and (hint := _library_hint(errors[0])):
         rows = [preface, str(errors[0]), hint]  # The rest follow from the first.
-    elif hints and errors:
+    elif hints and errors and not errors[0].advice:
         rows += [hint for pattern, hint in _HINTS.items() if re.search(pattern, errors[0].message)]
     rows += _modern_spellings(errors)
     line = next((error.line for error in errors if error.line), None)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from gpulab.errors import CompileError
 from gpulab.toolchain import cache
+from gpulab.toolchain.causes import with_causes
+from gpulab.toolchain.causes.declarations import refuse_unmarked_kernels
 from gpulab.toolchain.cpp.declarations import Declaration, find_declarations, host_constants
 from gpulab.toolchain.cpp.includes import Includes
 from gpulab.toolchain.cpp.mangling import CppType, Symbol, demangle
@@ -75,6 +77,8 @@ class KernelCompiler(ABC):
     """With its release, as in NVRTC 12.9."""
     can_be_assembled: bool
     """Whether its PTX is complete, so that ptxas and a GPU can take it."""
+    drops_host_code = False
+    """Whether a function with no `__device__` or `__global__` is passed over, rather than refused."""
     debug_options: tuple[str, ...] = ("-G",)
     """With these, its PTX describes every type."""
 
@@ -146,8 +150,11 @@ class KernelCompiler(ABC):
             if key:
                 cache.store(key, [json.dumps(result).encode()])
         assert result.ptx is not None
+        if self.drops_host_code and not any(word in DEFAULT_DEVICE for word in self.options_for(source, options)):
+            refuse_unmarked_kernels(source.numbered)
         types = _read_types(result)
-        warnings = tuple(d for d in self.diagnostics(result.log, source) if _concerns_user(d, source, declarations))
+        noticed = [d for d in self.diagnostics(result.log, source) if _concerns_user(d, source, declarations)]
+        warnings = tuple(with_causes(noticed, source.numbered))
         symbol, instance_types = result.lowered.get(instance or ""), types.get(instance or "")
         return Translation(result.ptx, result.log, warnings, declarations, constants, types, symbol, instance_types)
 
@@ -262,7 +269,9 @@ def _failure(
     if required and not errors:
         reason = ours[0].message if ours else log.strip()
         return CompileError(f"Cannot instantiate {required[0]}: {reason}. Check its template arguments.", None, log)
-    error = as_error(errors, log, f"Cannot instantiate {required[0]}:" if required else "")
+    error = as_error(
+        with_causes(errors, source.numbered), log, f"Cannot instantiate {required[0]}:" if required else ""
+    )
     if error.line is None and errors and errors[0].file:
         # An error in a header belongs to the line that includes it, or else the first that includes any.
         rows = enumerate(source.numbered.split("\n"), 1)
