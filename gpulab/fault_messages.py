@@ -228,3 +228,45 @@ def bad_string(field: str, address: int) -> FaultMessage:
 
 def stack_overflow(detail: str) -> FaultMessage:
     return FaultMessage("out-of-bounds", "overflowed its stack", detail)
+
+
+class UnwrittenRead(NamedTuple):
+    """Of a register, before anything has written it."""
+
+    register: str
+    type: str
+    line: int
+    writes: tuple[int, ...]
+    """The lines that write it."""
+    branch: int | None = None
+    """The line of the branch that it steers, unless it feeds the faulting instruction itself."""
+
+
+def unwritten_advice(read: UnwrittenRead) -> str:
+    register, type_name, line, writes, _ = read
+    others = [str(each) for each in writes if each != line]
+    where = f"line {others[0]}" if len(others) == 1 else f"lines {', '.join(others[:5])}"
+    if not others:
+        reason = f"Nothing {'else ' if writes else ''}writes {register}."
+    elif min(writes) >= line:
+        reason = f"{register} is only written further down, at {where}."
+    else:
+        reason = f"{register} is written at {where}, but a branch or a guard can skip that."
+    advice = f"{reason} A register starts with no value, so write it first"
+    if not re.fullmatch(r"pred|[bsu](?:16|32|64)|f(?:32|64)", type_name):  # No mov takes a constant of the others.
+        return f"{advice}."
+    return f"{advice}, as in mov.{type_name} {register}, {'0.0' if type_name[0] == 'f' else 0};"
+
+
+def blame_register(message: FaultMessage, text: str, read: UnwrittenRead, is_certain: bool) -> FaultMessage:
+    """A certain cause takes the place of the guesses that follow the detail's first line."""
+    is_certain = is_certain or set(read.writes) <= {read.line}
+    effect = f"That steers the branch at line {read.branch}" if read.branch else "This instruction depends on it"
+    rows = [
+        message.detail.partition("\n")[0] if is_certain else message.detail,
+        f"{read.register} {'was' if is_certain else 'may have been'} read before anything wrote it, at line "
+        f"{read.line}. {effect}.",
+        quote_line(text, read.line),
+        unwritten_advice(read),
+    ]
+    return message._replace(detail="\n".join(rows))

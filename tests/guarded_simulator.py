@@ -66,7 +66,9 @@ class GuardedQueue(SimulatedQueue):
         except KernelFault as fault:
             pytest.fail(f"The guards let this through: {fault}")
         if alarm.data[0]:
-            failed = fault_report.Failed(function.name, program.listing, guarded, shape, call, added, read_text)
+            failed = fault_report.Failed(
+                function.name, program.listing, guarded, shape, call, added, read_text, program.tree
+            )
             raise failed.explain(fault_report.read_report(guarded, page.data.tobytes()))
 
 

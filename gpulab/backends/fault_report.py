@@ -11,9 +11,11 @@ from gpulab.errors import KernelFault
 from gpulab.fault_messages import ArrayElement, FaultMessage
 from gpulab.launch_config import PackedArguments, Shape, unravel
 from gpulab.ptx import checked_abi as layout
+from gpulab.ptx.analysis.unwritten import unwritten_behind
 from gpulab.ptx.analysis.values import Origin, PassedPointer, Storage
 from gpulab.ptx.checked_abi import ANYWHERE, STACK, Extent, FaultSite, GuardedKernel, Word
 from gpulab.ptx.constants import signed
+from gpulab.ptx.tree import Tree
 from gpulab.text import Listing
 
 Range = tuple[int, int]
@@ -137,10 +139,15 @@ class Failed:
     call: PackedArguments
     added: bytes
     read_text: Callable[[int], str]
+    tree: Tree | None = None
 
     def explain(self, report: FaultRecord) -> KernelFault:
         block, thread = divmod(report.thread, 1 << layout.THREAD_BITS)
-        return self._message(report).as_error(
+        message, site = self._message(report), report.site
+        if self.tree and site.line and not self.listing.compiled:
+            if read := unwritten_behind(self.tree.functions, site.line, site.spelling):
+                message = fault_messages.blame_register(message, self.listing.text, read, is_certain=False)
+        return message.as_error(
             self.name,
             self.listing.text,
             report.site.line or report.caller or None,

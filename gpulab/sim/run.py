@@ -10,6 +10,7 @@ from gpulab.multiprocessor import ARCHITECTURES, Demand
 from gpulab.sim import job as device
 from gpulab.sim.checks.ordering import Ordering
 from gpulab.sim.checks.races import RaceDetector, Shadow
+from gpulab.sim.checks.registers import RegisterWatch, may_read_unwritten
 from gpulab.sim.checks.reporter import Reporter
 from gpulab.sim.checks.sanitizer import Sanitizer
 from gpulab.sim.engine.batch import Batch
@@ -75,6 +76,8 @@ def _observers(
     uses_shared = batch.launch.kernel.shared_bytes or job.shape.shared
     if everything:
         observers.append(Sanitizer(batch, reporter))
+    if everything and may_read_unwritten(batch.launch.kernel):
+        observers.append(RegisterWatch(batch, reporter))
     if everything or (job.watch is not Watch.NOTHING and uses_shared):
         ordering = Ordering(batch, reporter, across_blocks=everything)
         observers += [ordering, RaceDetector(ordering, shadows if everything else None)]

@@ -12,7 +12,7 @@ from gpulab.stored import stored
 from gpulab.tools.dry_run import staged
 
 _MOST_SHOWN = 20
-_CLEAN = "This launch had no fault, race, read of uninitialised memory or divergent barrier."
+_CLEAN = "This launch had no fault, race, divergent barrier, or read of uninitialised memory or registers."
 
 
 @stored

@@ -17,11 +17,11 @@ from gpulab.backends.gpu.probe import launches_block
 from gpulab.backends.gpu.torch_blocks import PooledMemory
 from gpulab.backends.gpu.waiting import still_busy
 from gpulab.backends.proofs import Proofs
+from gpulab.backends.protocol import Program
 from gpulab.errors import UnsupportedError
 from gpulab.fault_messages import NEAR_NULL
 from gpulab.launch_config import PackedArguments, Shape
 from gpulab.ptx.checked_abi import ANYWHERE
-from gpulab.text import Listing
 
 _WORD = struct.Struct("<Q")
 _LONGEST_TEXT = 2048
@@ -35,11 +35,11 @@ class CheckedLaunch:
         plain: DriverFunction,
         copy: DriverFunction,
         proofs: Proofs,
-        listing: Listing | None,
+        program: Program,
         shape: Shape,
         call: PackedArguments,
     ) -> None:
-        self.plain, self.copy, self.listing, self.call = plain, copy, listing, call
+        self.plain, self.copy, self.program, self.call = plain, copy, program, call
         self.guarded = guarded = proofs.guarded
         self.proofs, self.least_proved = proofs, proofs.least_blocks(shape, call)
         self.most_brief = fault_report.most_brief_blocks(guarded, shape)
@@ -135,11 +135,11 @@ class CheckedLaunch:
             data = page.read(address, min(sum(known) - address, _LONGEST_TEXT)) if known else b"(no text)"
             return data.partition(b"\0")[0].decode(errors="replace")
 
-        name, listing = self.copy.name, self.listing
+        name, listing = self.copy.name, self.program.listing
         assert listing
         ended = self.waiter.wind_down(name, stream, page, (held, self.copy))
         report = fault_report.read_report(self.guarded, page.read(page.address))
-        failed = fault_report.Failed(name, listing, self.guarded, shape, self.call, added, read_text)
+        failed = fault_report.Failed(name, listing, self.guarded, shape, self.call, added, read_text, self.program.tree)
         fault = failed.explain(report)
         if ended:
             self.waiter.release(page)

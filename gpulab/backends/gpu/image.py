@@ -42,7 +42,6 @@ class GpuImage:
         assert program.cubin
         self.device = device
         self.prints = program.prints
-        self.listing = program.listing
         self.guards, self.pending = program.guards, program.pending
         self._program = program
         self.needs = needs
@@ -125,7 +124,7 @@ class GpuFunction(DriverFunction):
                 }
                 return None
             self.proofs.guarded, self._copy = guarded, GpuFunction(home, guarded.symbol, self.name)
-        return CheckedLaunch(self, self._copy, self.proofs, self.image.listing, shape, call)
+        return CheckedLaunch(self, self._copy, self.proofs, self.image._program, shape, call)
 
     def raw(self) -> Any:
         with self.device.active():

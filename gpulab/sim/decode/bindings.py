@@ -54,7 +54,7 @@ class DecodeContext:
     def __init__(self, module: SymbolTable, function: Function) -> None:
         self.module, self.function = module, function
         self.flow = ControlFlow(Body(function))
-        self.routine = Routine(function.name)
+        self.routine = Routine(function.name, function)
         self.index = 0
         self.line: int | None = None
         self._bound: dict[tuple[int, str], Binding] = {}

@@ -109,6 +109,8 @@ class Group(dict[int, Any]):
         registers, alone = frame.registers, len(self.ids) == frame.occupants
         for slot in self.dirty.intersection(live):
             value, stored = self[slot].view(frame.routine.dtypes[slot]), registers.get(slot)
+            if stored is None and not alone and slot in frame.routine.entry.live:  # Others may read it unwritten.
+                stored = undefined(value.dtype)
             if self.whole or (len(value) == 1 and (alone or stored is None)):
                 registers[slot] = value
                 frame.owned.discard(slot)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gpulab.fault_messages import UnwrittenRead
 from gpulab.sim.engine.groups import Group
 from gpulab.sim.engine.regions import AccessSite, Target
 from gpulab.sim.engine.routine import Block, DecodedInstruction
@@ -39,7 +40,9 @@ class Observer:
     spaces: Sequence[str] = ()
     """The state spaces whose accesses it wants."""
     single_steps = False
-    """It wants `entering`, `before` and `after`, which slow the batch down."""
+    """It wants `entering`, `before` and `after`, which slow the batch down. It may stop wanting them."""
+    sees_exits = True
+    """With single steps, a thread lives on until its last `ret` has been shown."""
 
     def accessed(self, access: SeenAccess) -> None: ...
 
@@ -73,6 +76,10 @@ class Observer:
     def before(self, group: Group, step: DecodedInstruction) -> None: ...
 
     def after(self, group: Group, step: DecodedInstruction) -> None: ...
+
+    def unwritten_behind(self, thread: int) -> list[UnwrittenRead] | None:
+        """The read, if any, that has led a thread to its fault. None if this observer cannot tell."""
+        return None
 
     def closing(self) -> None:
         """The batch has ended, in whatever way."""

@@ -11,7 +11,7 @@ import numpy as np
 from gpulab.sim.engine.regions import Place
 
 if TYPE_CHECKING:
-    from gpulab.ptx.tree import Instruction
+    from gpulab.ptx.tree import Function, Instruction
     from gpulab.sim.engine.groups import Group
     from gpulab.sim.operation import Lanes
 
@@ -73,6 +73,7 @@ class Block:
 @dataclass(slots=True, eq=False)
 class Routine:
     name: str
+    function: Function
     entry: Block = field(default_factory=Block)
     dtypes: list[np.dtype[Any]] = field(default_factory=list)
     """How each register is stored."""

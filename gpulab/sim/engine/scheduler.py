@@ -118,18 +118,21 @@ class SteppingScheduler(Scheduler):
         super().__init__(batch)
         self.late: dict[tuple[tuple[int, ...], Block], DecodedInstruction] = {}
         """The instructions that write their results only when their threads go on: shuffles, calls and the like."""
+        self.shows_exits = any(observer.single_steps and observer.sees_exits for observer in batch.observers)
 
     def schedule(self, group: Group, block: Block) -> None:
         if step := self.late.get((group.frame.path, block)):
             for observer in self.batch.observers:
                 observer.after(group, step)
-        if block.exits and block.steps:  # Its `ret` is a step too.
+        if block.exits and block.steps and self.shows_exits:  # Its `ret` is a step too.
             self.enqueue(group, block)
         else:
             super().schedule(group, block)
 
     def _advance(self, group: Group, block: Block) -> None:
         observers = [observer for observer in self.batch.observers if observer.single_steps]
+        if not observers:
+            return super()._advance(group, block)
         if block.steps and (last := block.steps[-1]).leave and last.writes and block.successors:
             self.late[group.frame.path, block.successors[0]] = last
         for observer in observers:
@@ -141,6 +144,9 @@ class SteppingScheduler(Scheduler):
                 step.act(group)
                 for observer in observers:
                     observer.after(group, step)
+                for slot in step.dead:
+                    group.pop(slot, None)
+                    group.spreads.pop(slot, None)
         group.dirty |= block.writes
         if following := block.leave(group, block):
             self.schedule(group, following)
