@@ -59,7 +59,8 @@ frontend/node_modules/.package-lock.json: frontend/package-lock.json
 benchmarks: $(VENV)/.benchmarks
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
-$(VENV)/.$(EXTRA): pyproject.toml
+# Even an editable install takes a copy of the editor's extension.
+$(VENV)/.$(EXTRA): pyproject.toml gpulab/labextension/package.json
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpulab needs Python 3.11 or later: make PYTHON=python3.12 ...')"
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "pip>=25.1"

@@ -1,6 +1,9 @@
 """Compiles and launches a cell of each language from the installed package, on the simulator."""
 
+import json
+import sys
 from importlib import resources, util
+from pathlib import Path
 
 import numpy as np
 from IPython.core.interactiveshell import InteractiveShell
@@ -21,6 +24,8 @@ __global__ void second(uint32_t* x) { *x = M_PI; }"""
 
 assert "site-packages" in gpulab.__file__, gpulab.__file__
 assert (resources.files("gpulab") / "py.typed").is_file()
+extension = Path(sys.prefix, "share/jupyter/labextensions/gpulab")
+assert (extension / json.loads((extension / "package.json").read_text())["jupyterlab"]["_build"]["load"]).is_file()
 gpulab.use("sim")
 out, count = np.zeros(1, np.float32), gpulab.to_device(np.zeros(1, np.uint32))
 shell = InteractiveShell.instance()

@@ -112,8 +112,8 @@ class Lab:
         prelude = "const app = window.jupyterapp, panel = app.shell.currentWidget;"
         return self.page.evaluate(f"async argument => {{ {prelude} {script} }}", argument)
 
-    def open(self, *sources):
-        """Open a new notebook of these cells, with a new kernel. None of them has run."""
+    def write(self, *sources):
+        """Make a new notebook of these cells, at `self.path`. None of them has run."""
         empty = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
         notebook = {
             "cells": [{**empty, "id": f"cell-{index}", "source": source} for index, source in enumerate(sources)],
@@ -123,6 +123,10 @@ class Lab:
         }
         self.path = self.folder / "notebooks" / f"notebook{next(_numbers)}.ipynb"
         self.path.write_text(json.dumps(notebook))
+
+    def open(self, *sources):
+        """Make a new notebook, and open it with a new kernel."""
+        self.write(*sources)
         self._show()
         self.expect(self.page.locator(".jp-Notebook .jp-CodeCell")).to_have_count(len(sources))
 
@@ -230,4 +234,4 @@ def lab(jupyterlab):
     yield jupyterlab
     errors = list(jupyterlab.errors)
     jupyterlab.close()
-    assert not errors, "The browser's console has errors"
+    assert not errors, f"The browser's console has errors: {errors}"

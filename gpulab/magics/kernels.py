@@ -18,6 +18,7 @@ from gpulab.compiler.source import Source, from_text, read_path
 from gpulab.errors import CompileError, LaunchError, headline
 from gpulab.magics.edits import CellVersion, Edits
 from gpulab.magics.line import LineParser, magic
+from gpulab.magics.marks import Marks
 from gpulab.magics.namespace import bind, compile_statements, is_variable_name, unbind_unloaded
 from gpulab.runtime import compiling, registry, summary
 from gpulab.runtime.kernel import Kernel
@@ -86,10 +87,13 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         self.cell_id: str | None = None
         self.cell_number = 0
         self.edits = Edits()
+        before = shell.magics_manager.registry.get(type(self).__name__)  # %reload_ext
+        self.marks: Marks = before.marks if before else Marks(shell)
 
     def remember_cell(self, info: Any) -> None:
         self.raw_cell, self.cell_id = info.raw_cell or "", getattr(info, "cell_id", None)
         self.cell_number = len(self.shell.history_manager.input_hist_raw)
+        self.marks.start_cell(info)
 
     @magic(cell_magic, _PTX)
     def ptx(self, line: str, cell: str) -> Any:
@@ -130,6 +134,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         """
         flags = _LOAD.read(line)
         source = compiling.read_source(flags.path, _options(flags), flags.arch, self._links(flags))
+        self.marks.compiling(source.text, flags.path)
         identity = Path(flags.path).expanduser().resolve(), flags.name, *_options(flags)
         return self._finish(flags, source, CellVersion(identity, flags.path))
 
@@ -145,6 +150,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
         text = clean(read_path(path := Path(flags.path).expanduser()))
         if not defines_main(text):
             raise CompileError(f"{flags.path} has no main(). To load its kernels, use %cuda_load {flags.path}.")
+        self.marks.compiling(text, flags.path)
         flags.I = [os.path.relpath(path.parent), *flags.I]
         return self._program(flags, text, 1, CellVersion((path.resolve(), flags.name, *_options(flags)), flags.path))
 
@@ -178,6 +184,7 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
     def _cell(self, language: str, flags: argparse.Namespace, cell: str) -> Any:
         links = compiling.resolve_links(self._links(flags))
         first_line = _first_line(self.raw_cell, f"%%{language}", cell)
+        self.marks.compiling("\n" * (first_line - 1) + cell)
         # Python can run many of these magics in one cell. With no id, only its --run tells that a cell is the same.
         is_typed = self.raw_cell.lstrip().startswith(f"%%{language}")
         identity = (self.cell_id or (flags.run and (language, flags.name, flags.run))) if is_typed else None
@@ -195,11 +202,13 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
 
     def _finish(self, flags: argparse.Namespace, source: Source, cell: CellVersion) -> Any:
         run, has_main = _check(flags), source.language == "cuda" and defines_main(source.text)
+        self.marks.including(source.includes.own_headers)
         self._bind(flags, source, cell, [_MAIN_NOT_RUN] if has_main else [])
         return run(self.shell.user_ns) if run else None
 
     def _bind(self, flags: argparse.Namespace, source: Source, cell: CellVersion, warnings: Sequence[str] = ()) -> None:
         module, names = create(source, flags.name, keep=True, checks=not flags.no_check), self.shell.user_ns
+        self.marks.compiled(module)
         warnings = [*warnings, *bind(module, flags.name, names), *([_NO_CHECK] if flags.no_check else [])]
         if removed := self.edits.add(module, cell, names):
             warnings.append(f"No longer in this code, and so no longer bound: {', '.join(removed)}.")
@@ -224,8 +233,12 @@ class GpuLabMagics(Magics):  # type: ignore[misc]
                 UserWarning,
             )
         typed = flags.stdin.replace("\\n", "\n").removesuffix("\n") + "\n" if flags.stdin else ""
+        project = make_project(cell, first_line, _options(flags), flags.arch)
+        self.marks.including({path: found.numbered for path, found in project.sources.items()})
+        for found in (project.cell, *project.sources.values()):
+            self.marks.including(found.own_headers)
         run_cell(
-            make_project(cell, first_line, _options(flags), flags.arch),
+            project,
             Invocation((*as_words(flags.args), *flags.rest), typed, flags.profile, flags.check),
             lambda source: self._bind(flags, source, this),
             display,
