@@ -36,7 +36,7 @@ def example(row: Row, form: Form) -> str:
             return "DONE"
         if is_type(rule.example):
             return registers(rule.example)
-        text = rule.example or registers(rule.type, rule.count)
+        text = rule.example or registers(rule.type, rule.length)
         return f"{text}|{registers('pred')}" if rule.needs_predicate else text
 
     rules = (rule for rule in operand_rules(row, form) if not rule.is_optional or rule.example)

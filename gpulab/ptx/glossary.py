@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
+from gpulab.ptx.constants import evaluate
+from gpulab.ptx.forms import Form
 from gpulab.ptx.printer import print_operands
-from gpulab.ptx.tree import Instruction, type_size
+from gpulab.ptx.special_registers import SPECIAL_REGISTERS
+from gpulab.ptx.tree import Instruction, Number, Operand
 
 # A name is an opcode, perhaps with modifiers that it must have; the first that fits is used. Digits are operands.
 _MEANINGS = """
@@ -21,9 +25,9 @@ atom.cas: {0} = {space} at {1}; if that equals {2} it becomes {3}, in one indivi
 atom.exch: {0} = {space} at {1}, which becomes {2}, in one indivisible step
 atom: {0} = {space} at {1}, which becomes {combined} {2}, in one indivisible step
 bar.warp: Waits until the lanes in the mask {0} have all come here: __syncwarp()
+bar.cluster: Arrives at, or waits for, the barrier of all the blocks in the cluster
 bar.arrive: Counts this warp as arrived at barrier {0}, and goes on without waiting
 bar.red: Waits at barrier {1}; {0} = the threads' predicates, counted or combined
-bar.cluster: Arrives at, or waits for, the barrier of all the blocks in the cluster
 bar: Waits at barrier {0} for the block's other threads, and makes their writes visible: __syncthreads()
 bfe: {0} = the {3} bits of {1} that start at bit {2}
 bfi: {0} = {2}, with the {4} bits that start at bit {3} taken from {1}
@@ -168,10 +172,8 @@ _RELATIONS |= {"lo": "<", "ls": "<=", "hi": ">", "hs": ">=", "num": "has no NaN,
 _COMBINED = {"add": "itself plus", "min": "the smaller of itself and", "max": "the larger of itself and"}
 _COMBINED |= {"inc": "one more, wrapping after", "dec": "one less, wrapping to"}
 _COMBINED |= {name: f"itself {name.upper()}" for name in ("and", "or", "xor")}
-_SPECIALS = {"%tid": "threadIdx", "%ntid": "blockDim", "%ctaid": "blockIdx", "%nctaid": "gridDim"}
-_SPECIALS |= {"%laneid": "this thread's place in its warp", "%smid": "the number of this SM"}
-_KINDS = {"s": "signed integer", "u": "unsigned integer", "b": "value", "f": "float"}
-_DETAILS = {
+_KINDS = {"s": "signed integer", "u": "unsigned integer", "b": "value", "f": "float", "bf": "bfloat"}
+DETAILS = {
     "approx": "approximate",
     "ftz": "subnormals count as zero",
     "sat": "clamped",
@@ -192,40 +194,58 @@ _DETAILS = {
 _TABLE = [(name.split("."), text) for name, text in (row.split(": ", 1) for row in _MEANINGS.strip().split("\n"))]
 
 
-def _type(word: str) -> str:
-    if found := re.fullmatch(r"([subf])(\d+)(x2)?", word):
+def type_in_words(word: str) -> str:
+    if found := re.fullmatch(r"([subf]|bf)(\d+)(x2)?", word):
         one = f"{found[2]}-bit {_KINDS[found[1]]}"
         return f"pair of {one}s" if found[3] else one
     return word
 
 
-def explain(instruction: Instruction) -> str:
-    opcode = "bar" if instruction.opcode == "barrier" else instruction.opcode
-    words = [modifier.partition("::")[0] for modifier in instruction.modifiers]
-    text = next((text for (name, *needs), text in _TABLE if name == opcode and set(needs) <= set(words)), None)
-    if text is None:
-        video = "Does integer arithmetic on chosen bytes or halves of its operands, as video code needs."
-        return video if _VIDEO.fullmatch(opcode) else f"gpulab has no description of {opcode}."
+def _template(form: Form) -> str:
+    opcode = "bar" if form.opcode == "barrier" else form.opcode
+    words = {modifier.partition("::")[0] for modifier in form.modifiers}
+    if _VIDEO.fullmatch(opcode):
+        return "Does integer arithmetic on chosen bytes or halves of its operands, as video code needs"
+    fitting = (text for (name, *needs), text in _TABLE if name == opcode and set(needs) <= words)
+    return next(fitting, f"gpulab has no description of {opcode}")
+
+
+def meaning(form: Form, operands: Sequence[str]) -> str:
+    words = [modifier.partition("::")[0] for modifier in form.modifiers]
 
     def first(choices: dict[str, str], default: str = "") -> str:
         return next((choices[word] for word in words if word in choices), default)
 
-    operands = [*(print_operands([operand]) for operand in instruction.operands), *"?????"]
-    types = [_type(word) for word in words if type_size(word) or re.fullmatch(r"u?e\dm\d(x\d)?", word)]
-    special, dot, axis = operands[1].partition(".")
-    told = text.format(
+    operands = [*operands, *"?????"]
+    types = [type_in_words(word) for word in form.types]
+    base, dot, axis = operands[1].partition(".")
+    special = SPECIAL_REGISTERS.get(base)
+    return _template(form).format(
         *operands,
         space=first(_SPACES, "memory"),
         relation=first(_RELATIONS, "compares with"),
         joined=first({name: f", {name.upper()} {operands[3]}" for name in ("and", "or", "xor")}),
         combined=first(_COMBINED, "itself combined with"),
-        special=f", which is {_SPECIALS[special]}{dot}{axis}" if special in _SPECIALS else "",
+        special=f", which is {special.in_cuda + dot + axis if special.in_cuda else special.meaning}" if special else "",
         target=next(iter(types), "?"),
         source=next(reversed(types), "?"),
     )
-    details = types if len(types) == 1 and opcode != "cvta" else []
-    details += (_DETAILS[word] for word in words if word in _DETAILS)
+
+
+def _readable(operand: Operand) -> str:
+    """Compilers write a float as its bits."""
+    if isinstance(operand, Number) and re.fullmatch(r"(?i)0f[\da-f]{8}|0d[\da-f]{16}", operand.text):
+        return str(evaluate(operand, lambda name, generic: 0))
+    return print_operands([operand])
+
+
+def explain(instruction: Instruction) -> str:
+    form = Form(instruction.opcode, instruction.modifiers)
+    told = meaning(form, list(map(_readable, instruction.operands)))
+    types = [type_in_words(word) for word in form.types if word != "pred"]
+    details = types if len(types) == 1 and form.opcode != "cvta" else []
+    details += (DETAILS[word] for word in form.modifiers if word in DETAILS)
     if instruction.guard:
         condition = f"{instruction.guard} is {'false' if instruction.negated else 'true'}"
-        told = f"Only where {condition}: {told if text[0] == '{' else told[0].lower() + told[1:]}"
+        told = f"Only where {condition}: {told if _template(form)[0] == '{' else told[0].lower() + told[1:]}"
     return f"{told} ({', '.join(details)})" if details else told

@@ -37,7 +37,7 @@ class OperandRule(NamedTuple):
     type: str
     """That of a register which can hold it."""
     is_written: bool
-    count: int | None
+    length: int | None
     """Of registers in braces."""
     may_be_wider: bool
     may_be_negated: bool
@@ -48,9 +48,9 @@ class OperandRule(NamedTuple):
     example: str
 
     def __str__(self) -> str:
-        if self.count:
-            names = [f"{self.name}{index}" for index in range(self.count)]
-            return f"{{{', '.join(names if self.count <= 4 else [names[0], '...', names[-1]])}}}"
+        if self.length:
+            names = [f"{self.name}{index}" for index in range(self.length)]
+            return f"{{{', '.join(names if self.length <= 4 else [names[0], '...', names[-1]])}}}"
         if self.needs_predicate:
             return f"{self.name}|{self.predicate}"
         return f"[{self.name}]" if self.role is Role.ADDRESS else self.name

@@ -28,7 +28,7 @@ from gpulab.ptx.tree import (
 )
 from gpulab.text import blank_comments, check_limits, error_at
 
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"""(?:[A-Za-z_$]|%(?=[\w$]))[\w$]*(?:(?:\.|::)[\w$]+)*  # a name, or an opcode with its modifiers
       | 0[xXfFdDbB][0-9a-fA-F]+U? | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?U?
       | \.[A-Za-z_][\w$]*(?:::\w+)*
@@ -74,7 +74,7 @@ class _Parser:
         self.lines: list[int] = []
         self.position = 0
         for number, line in enumerate(blank_comments(text).split("\n"), 1):
-            found = [] if "@@DWARF" in line else _TOKEN.findall(line)  # Debug data, before PTX 2.0.
+            found = [] if "@@DWARF" in line else TOKEN.findall(line)  # Debug data, before PTX 2.0.
             self.tokens += found
             self.lines += [number] * len(found)
         self.tokens.append(_END)

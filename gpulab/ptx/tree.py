@@ -15,12 +15,25 @@ from typing import TypeAlias
 from gpulab.stored import stored
 
 _TYPE = re.compile(r"(?:[bsuf]|bf|tf)(8|16|32|64|128)(x2)?")
+DECLARED_TYPES = "u32 s32 f32 b32 u64 s64 f64 b64 pred u16 s16 f16 b16 u8 s8 b8 f16x2 b128".split()
+"""Those that a variable can have. An instruction has more, such as `bf16`."""
 
 
 def type_size(name: str) -> int | None:
     """The bytes in a type such as `u32` or `f16x2`, or None if `name` is not a sized type."""
     match = _TYPE.fullmatch(name)
     return int(match[1]) // 8 * (2 if match[2] else 1) if match else None
+
+
+def can_hold(declared: str, wanted: str, may_be_wider: bool = False) -> bool:
+    """Signed and unsigned types mix freely, and untyped bits go with anything of their size."""
+    if "pred" in (declared, wanted):
+        return declared == wanted
+    has, needs = type_size(declared) or 0, type_size(wanted) or 0
+    if has != needs and not (may_be_wider and has > needs):
+        return False
+    kinds = {"b" if declared == "f16x2" and wanted[0] != "f" else declared[0], wanted[0]}
+    return declared == wanted or "b" in kinds or kinds <= {"s", "u"}
 
 
 @stored

@@ -1,0 +1,1 @@
+"""Says what is wrong in PTX, and what to write instead, from the table of forms and the declarations."""
