@@ -7,7 +7,7 @@ from IPython.display import display
 from gpulab import exercises
 from gpulab.backends import selection
 from gpulab.display.report import Note, Report
-from gpulab.magics import insight, monitor
+from gpulab.magics import editor, insight, mistakes, monitor
 from gpulab.magics.cufft import CufftMagics
 from gpulab.magics.kernels import GpuLabMagics
 
@@ -18,7 +18,9 @@ def register(shell: Any) -> None:
     magics = GpuLabMagics(shell)
     shell.register_magics(magics, CufftMagics(shell))
     insight.register(shell)
+    editor.register(shell)
     shell.events.register("pre_run_cell", magics.remember_cell)
     monitor.register(shell)
+    mistakes.register(shell)
     exercises.show = display
     selection.announce = lambda notice: display(Report("No GPU", parts=[Note(notice)]))

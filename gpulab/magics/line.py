@@ -32,6 +32,11 @@ class LineParser(argparse.ArgumentParser):
             self.takes_value.update(action.option_strings)
         return action
 
+    def flags(self) -> dict[str, str]:
+        """Each with its help."""
+        shown = (action for action in self._actions if action.help != argparse.SUPPRESS)
+        return {flag: action.help or "" for action in shown for flag in action.option_strings}
+
     def error(self, message: str) -> NoReturn:
         self.usage = None  # While it parses, argparse keeps the usage here, and would read its % as a format.
         may_be_option = "unrecognized arguments: -" in message and "-c" in self.takes_value
@@ -65,10 +70,15 @@ class LineParser(argparse.ArgumentParser):
         return arguments
 
 
+PARSERS: dict[str, LineParser] = {}
+"""By the magic's name, such as `%%ptx`."""
+
+
 def magic(kind: Any, parser: LineParser) -> Callable[[Callable[..., Any]], Any]:
     """Register a method as a magic whose line is never expanded, and add its flags to its help."""
 
     def decorate(method: Callable[..., Any]) -> Any:
+        PARSERS[parser.prog] = parser
         method.__doc__ = f"{inspect.getdoc(method)}\n\n{parser.format_help()}"
         return kind(no_var_expand(trims_frames(method)))
 
