@@ -61,6 +61,8 @@ OTHERS = {
     "product with no .x": inside("x[blockIdx.x * blockDim + threadIdx.x] = 1;", "blockDim", "blockDim.x"),
     "capital axis": inside("x[threadIdx.x + threadIdx.Y] = 1;", "threadIdx.Y", "threadIdx.y"),
     "subscript": inside("x[threadIdx[0]] = 1;", "threadIdx[0]", "threadIdx.x"),
+    "no dot": inside("x[threadIdx_x] = 1;", "threadIdx_x", "threadIdx.x"),
+    "open bracket": inside("x[threadIdx.x = 1;", ".x", ".x]", "a [ with no ]"),
     "called": inside("x[threadIdx.x()] = 1;", "threadIdx.x()", "threadIdx.x"),
     "numba": inside("x[cuda.grid(1)] = 1;", "cuda.grid(1)", "blockIdx.x * blockDim.x + threadIdx.x"),
     "__global": heading("__global void k("),

@@ -14,6 +14,7 @@ from gpulab.toolchain.diagnostics import CELL, Diagnostic
 
 _RULES: tuple[Rule, ...] = (
     spelling.misspelt_qualifier,
+    expressions.unmatched_bracket,
     *declarations.RULES,
     *host_code.RULES,
     *expressions.RULES,

@@ -116,7 +116,7 @@ def _host_variable(complaint: Complaint) -> str | Elsewhere | None:
             "__constant__ if kernels only read it. Or pass it as a parameter."
         )
 
-    if complaint.says("considered a host variable"):
+    if complaint.says("considered a host variable") and not complaint.has("__global__"):
         declared = complaint.has(r"^\s*(?:[\w:]+[\s*]+)+(\w+)\s*[=;\[,]")
         return advice(declared[1]) if declared else None
     used = complaint.says(r"""identifier "(\w+)" is undefined in device code|to __host__ variable '(\w+)'""")

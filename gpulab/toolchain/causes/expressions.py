@@ -13,6 +13,19 @@ _NO_OVERLOAD = (
 )
 
 
+def unmatched_bracket(complaint: Complaint) -> str | None:
+    """It comes before the other rules, since it can make any expression look wrong."""
+    earlier = "".join(complaint.subject.rows[max(0, complaint.line - 20) : complaint.line - 1]).rstrip()
+    if not complaint.row.rstrip().endswith(";") or not earlier.endswith((";", "{", "}")) or complaint.has("[{}]"):
+        return None
+    for opening, closing in ("[]", "()"):
+        extra = complaint.row.count(opening) - complaint.row.count(closing)
+        if extra and "for" not in re.findall(r"\w+", complaint.row + earlier[-80:].rpartition("{")[2]):
+            has, lacks = (opening, closing) if extra > 0 else (closing, opening)
+            return f"This line has a {has} with no {lacks} to match it."
+    return None
+
+
 def _built_in_variable(complaint: Complaint) -> str | None:
     if complaint.says("apparent call|called object type"):
         if called := complaint.has(rf"{_BUILT_IN}(\.[xyz])?\s*\("):

@@ -62,6 +62,8 @@ def unknown_name(complaint: Complaint) -> str | None:
     if numba := complaint.has(rf"\b{name}\.(grid\b|(?:thread|block|grid)(?:Idx|Dim)|syncthreads)"):
         meant = {"grid": _INDEX, "syncthreads": "__syncthreads()"}.get(numba[1], f"{numba[1]}.x")
         return f"{numba[0]} is Numba's spelling. Write {meant}."
+    if joined := re.fullmatch(r"(threadIdx|blockIdx|blockDim|gridDim)_?([xyzXYZ])", name):
+        return f"Write {joined[1]}.{joined[2].lower()}, with a dot."
     if advice := _missing_host_header(complaint, name):
         return advice
     if name in CUDA_NAMES:
