@@ -3,6 +3,7 @@
 Only the shapes stretch with the page. Labels are HTML on top of them, and keep their size and the page's font.
 """
 
+import base64
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,6 +52,8 @@ class Chart:
     bands: Sequence[Band] = ()
     marker: tuple[float, float] | None = None
     height: int = 96
+    is_saved: bool = False
+    """Then its shapes are an image, since Jupyter drops inline SVG from a notebook that is not trusted."""
 
     def text(self) -> str:
         return f"{self.title}: {', '.join(line.reading for line in self.lines)}"
@@ -94,21 +97,23 @@ class Chart:
                 labels.append(_label(band.label, middle, 0.5))
         return "".join(shapes), "".join(labels)
 
+    def _canvas(self, bands: str) -> str:
+        middle = f'<path d="M0,{_HEIGHT // 2}H{_WIDTH}" stroke="{RULE}" {_STROKE}/>'
+        shapes = [middle, bands, *map(self._line, reversed(self.lines))]
+        frame = {"viewBox": f"0 0 {_WIDTH} {_HEIGHT}", "preserveAspectRatio": "none"}
+        if not self.is_saved:
+            return element("svg", "canvas", shapes, frame | {"role": "img", "aria-label": self.text()})
+        drawing = element("svg", "", shapes, frame | {"xmlns": "http://www.w3.org/2000/svg"})
+        source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.encode(errors='replace')).decode()}"
+        return element("img", "canvas picture", has={"src": source, "alt": self.text()})
+
     def html(self) -> str:
         keys = [swatch(line.colour) for line in self.lines] if len(self.lines) > 1 else [""]
-        readings = (span("following nowrap", key + escape(line.reading)) for key, line in zip(keys, self.lines, strict=False))
+        readings = (
+            span("following nowrap", key + escape(line.reading)) for key, line in zip(keys, self.lines, strict=False)
+        )
         shapes, labels = self._bands()
-        middle = f'<path d="M0,{_HEIGHT // 2}H{_WIDTH}" stroke="{RULE}" {_STROKE}/>'
-        frame = {
-            "viewBox": f"0 0 {_WIDTH} {_HEIGHT}",
-            "preserveAspectRatio": "none",
-            "role": "img",
-            "aria-label": self.text(),
-        }
-        plot = [
-            element("svg", "canvas", [middle, shapes, *map(self._line, reversed(self.lines))], frame),
-            span("placed muted", escape(self.top_label), left="2px", top="2px"),
-        ]
+        plot = [self._canvas(shapes), span("placed muted", escape(self.top_label), left="2px", top="2px")]
         if self.marker:
             x, y = self.marker
             plot.append(span("marker", left=f"{self._across(x):.1%}", top=f"{1 - self._up(y):.1%}"))
@@ -122,4 +127,7 @@ class Chart:
 
 
 def _label(text: str, across: float, anchor: float) -> str:
-    return span("placed muted", escape(text), left=f"{across:.1%}", transform=f"translateX(-{anchor:.0%})")
+    """`anchor` is the share of it that lies to the left. A notebook that is not trusted would lose a transform."""
+    if anchor == 1:
+        return span("placed muted", escape(text), right=f"{1 - across:.1%}")
+    return span("placed muted", escape(text), left=f"{across:.1%}", margin_left=f"-{0.6 * len(text) * anchor:.1f}em")

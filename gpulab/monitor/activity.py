@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -26,7 +27,7 @@ _SHORTER_WINDOWS = 30, 60, 120, 180, 240
 _USUAL_CELL_ROWS, _NEWEST_CELL_ROWS = 6, 2
 
 
-def activity(device: Specification, history: History, cells: Sequence[CellRun]) -> list[Part]:
+def activity(device: Specification, history: History, cells: Sequence[CellRun], is_saved: bool = False) -> list[Part]:
     """The axis grows in steps, so that the first seconds are not a sliver."""
     now, latest = history[-1]
     window = next((length for length in _SHORTER_WINDOWS if now - history[0][0] <= length), WINDOW)
@@ -41,6 +42,7 @@ def activity(device: Specification, history: History, cells: Sequence[CellRun]) 
     ]
     moments, samples = np.array([moment for moment, _ in history]), [sample for _, sample in history]
     charts = [_chart(gauge, moments, samples, window, bands) for gauge in GAUGES if readings.is_known(gauge, latest)]
+    charts = [replace(chart, is_saved=is_saved) for chart in charts]
     tables = [Stack(parts) for parts in (_cells(device, cells, history), readings.processes(latest)) if parts]
     return [Grid(charts, width=250), *_throttling(history), *readings.caveats(latest), Beside(tables)]
 

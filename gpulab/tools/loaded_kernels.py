@@ -53,7 +53,7 @@ def loaded_kernels() -> dict[str, KernelNeeds]:
 
 def _shapes_by_symbol(contents: Contents) -> dict[str, Shape]:
     """A name that leaves the choice to the arguments stands for all its overloads, or all its instances."""
-    shapes = {}
+    shapes: dict[str, Shape] = {}
     for name, shape in last_shapes(contents).copy().items():
         if template := contents.open_template(name):
             meant = [found for found in contents.kernels.values() if found.entry.base == template[0]]

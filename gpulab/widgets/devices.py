@@ -193,9 +193,9 @@ class Dashboard:
         devices, versions = self._recorder.devices, software()
         return cards([(each, self._history(each)[-1][1], each.ordinal == self._current, versions) for each in devices])
 
-    def _activity(self) -> list[Part]:
+    def _activity(self, is_saved: bool = False) -> list[Part]:
         device = self._devices[self.shown.value]
-        return activity(device, self._history(device), self._recorder.cells())
+        return activity(device, self._history(device), self._recorder.cells(), is_saved)
 
     def _attributes(self) -> Part:
         found = attribute_sections(self._devices[self.shown.value].attributes, self.search.value)
@@ -332,13 +332,13 @@ class Dashboard:
         """The cards and the tab in sight, which stay in the notebook when the widget is gone."""
         with self._lock:
             if self._tab == _OCCUPANCY:
-                tab = [Heading(_OCCUPANCY, self.explorer.caption()), *self.explorer.parts()]
+                tab = [Heading(_OCCUPANCY, self.explorer.caption()), *self.explorer.parts(is_saved=True)]
             elif self._tab == _ATTRIBUTES and self.search.value:
                 tab = [Heading(_ATTRIBUTES, f"that match {self.search.value}"), self._attributes()]
             elif self._tab == _ATTRIBUTES:
-                tab = [Folded(_ATTRIBUTES, [self._attributes()]), *self._activity()]
+                tab = [Folded(_ATTRIBUTES, [self._attributes()]), *self._activity(is_saved=True)]
             else:
-                tab = self._activity()
+                tab = self._activity(is_saved=True)
             moment = f"{time.strftime('%Y-%m-%d', time.localtime(self._drawn))} {clock_time(self._drawn)}"
             return Report("Not live", f"· as of {moment} · {remark}", [*problems(), self._cards(), *tab])
 

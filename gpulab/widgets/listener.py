@@ -7,11 +7,14 @@ takes those for one view's widgets there. ipykernel 6 reads them on the cells' t
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from importlib.metadata import version
 from typing import Any
 
 
 def can_listen(kernel: Any) -> bool:
-    return getattr(kernel, "shell_channel_thread", None) is not None
+    if getattr(kernel, "shell_channel_thread", None) is None:
+        return False
+    return not version("ipykernel").startswith("7.0.")  # There a widget can send only from a shell's thread.
 
 
 class Listener:

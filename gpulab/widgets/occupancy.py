@@ -100,7 +100,7 @@ class Explorer:
         threads, registers = counted(self.threads.value, "thread"), counted(self.registers.value, "register")
         return f"of {name} on {self.arch.value}, with {threads}, {registers} and {self.shared.value:,} shared bytes"
 
-    def parts(self) -> list[Part]:
+    def parts(self, is_saved: bool = False) -> list[Part]:
         """All that is below the controls."""
         occupancy, kernel = self.occupancy, self._kernels.get(self.kernel.value)
         headline, curves, resources, advice = explain_occupancy(occupancy)
@@ -109,7 +109,7 @@ class Explorer:
             if self.shared.value <= kernel.static_shared and occupancy.blocks_per_sm:
                 headline = f"at most {headline}"
                 warnings = [Note(_UNKNOWN_SIZE.format(kernel.name), warning=True)]
-        charts = Grid([_chart(curve, 100 * occupancy.fraction) for curve in curves], width=220)
+        charts = Grid([_chart(curve, 100 * occupancy.fraction, is_saved) for curve in curves], width=220)
         notes = [*advice, *_origins(kernel)] if kernel else advice
         return [Heading(headline[0].upper() + headline[1:]), *warnings, charts, resources, *map(Note, notes)]
 
@@ -136,10 +136,10 @@ def _origins(kernel: KernelNeeds) -> list[str]:
     return notes
 
 
-def _chart(curve: Curve, percentage: float) -> Chart:
+def _chart(curve: Curve, percentage: float, is_saved: bool) -> Chart:
     steps = np.column_stack([np.repeat([0.0, *curve.values], 2)[1:-1], np.repeat(curve.percentages, 2)])
     most = curve.values[-1]
     step = 2 ** round(math.log2(most / 4))
     ticks = [(value, f"{value:.0f}") for value in (*range(0, round(most - step / 2), step), most)]
-    line = Line([steps], f"{round(curve.chosen, 1):g}")
-    return Chart(curve.title, [line], (0, most), 100, "100%", ticks, marker=(curve.chosen, percentage), height=120)
+    line, marker = Line([steps], f"{round(curve.chosen, 1):g}"), (curve.chosen, percentage)
+    return Chart(curve.title, [line], (0, most), 100, "100%", ticks, marker=marker, height=120, is_saved=is_saved)

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.nvrtc
 TILE = "%%cuda\n__global__ void tile(float* x) { __shared__ volatile float t[10000]; t[threadIdx.x] = 1; }"
 POLLERS = "sum(thread.name == 'gpulab-poller' for thread in threading.enumerate())"
 POLLERS_LEFT = f"for _ in range(200):\n    time.sleep(0.05 * {POLLERS})\nprint({POLLERS})"
+FALL_SILENT = "get_ipython().magics_manager.registry['MonitorMagics'].recorder.start(lambda: None)"
 UNTIL_TOLD = "while not os.path.exists('go'): time.sleep(0.05)\nos.remove('go')"
 
 
@@ -86,9 +87,9 @@ def slide(dashboard, label, value):
     readout.press("Enter")
 
 
-def test_while_a_cell_is_busy_the_charts_move_and_every_control_answers(lab):
+def test_while_a_cell_is_busy_the_charts_move_and_every_control_answers_and_silence_is_not_live(lab):
     spin = "%%time\ngpulab.use(0)\nwhile not os.path.exists('go'): sum(range(10**5))\nos.remove('go')"
-    dashboard = open_with(lab, "", spin, POLLERS_LEFT)
+    dashboard = open_with(lab, "", spin, POLLERS_LEFT, FALL_SILENT)
     lab.expect(dashboard.locator(".gpulab-card")).to_contain_text(
         re.compile("NVIDIA H200.*sm_90.*4.81 TB/s.*66.9 TFLOP/s")
     )
@@ -125,6 +126,11 @@ def test_while_a_cell_is_busy_the_charts_move_and_every_control_answers(lab):
     look_in_both_themes(lab, "activity", dashboard)
     dashboard.get_by_role("button", name="Pause").click()
     lab.expect(lab.run(3)).to_have_text("0")
+
+    dashboard.get_by_role("button", name="Resume").click()
+    lab.expect(status).to_contain_text("Live")
+    lab.run(4)
+    lab.expect(status).to_contain_text("Not live")
 
 
 def test_with_eight_gpus_the_picker_changes_the_device_and_looking_does_not(lab):
@@ -241,11 +247,23 @@ pools.read = lambda _: pools.Pools(pools.Pool(20 << 30, 4 << 30, 64 << 30), pool
     lab.expect(static.get_by_text("Textures and surfaces")).to_be_visible()
 
 
+def open_with_no_kernel(lab):
+    session = lab._notebook(
+        """const kernelPreference = {shouldStart: false, canStart: false};
+        const opened = await app.commands.execute("docmanager:open", {path: argument, kernelPreference});
+        await opened.context.ready;
+        return opened.sessionContext.session;""",
+        lab.path.name,
+    )
+    assert session is None
+
+
 def expect_last_picture(lab, output):
-    lab.expect(output.locator(".gpulab-last-picture")).to_be_visible()
+    lab.expect(output.get_by_text("Not live")).to_be_visible()
     lab.expect(output).to_contain_text(re.compile(r"Not live.*4\.81 TB/s.*\[3\] frames = 1.*\+24 GiB"))
     lab.expect(output).not_to_contain_text(re.compile("Live|widget"), use_inner_text=True)
-    lab.expect(output.locator(".gpulab-chart:visible")).to_have_count(6)
+    lab.expect(charts := output.locator("img:visible")).to_have_count(6)
+    assert charts.evaluate_all("all => Promise.all(all.map(each => each.decode().then(() => each.height)))") == [96] * 6
 
 
 def test_the_last_picture_outlives_the_kernel_and_says_that_it_is_not_live(lab):
@@ -268,12 +286,16 @@ def test_the_last_picture_outlives_the_kernel_and_says_that_it_is_not_live(lab):
     assert lab.path.stat().st_size < 60_000
 
     lab._notebook("await panel.sessionContext.shutdown(); panel.dispose();")
-    lab._notebook(
-        'await app.commands.execute("docmanager:open", {path: argument, kernel: null, kernelPreference: {shouldStart: false, canStart: false}});',
-        lab.path.name,
-    )
+    open_with_no_kernel(lab)
     expect_last_picture(lab, lab.output(1))
-    assert lab._notebook("return panel.sessionContext.session;") is None
+
+    lab._notebook("panel.dispose();")
+    lab.path = lab.path.rename(lab.path.with_name("untrusted.ipynb"))
+    lab.path.write_text(lab.path.read_text().replace("Replay(", "Replay( "))
+    open_with_no_kernel(lab)
+    expect_last_picture(lab, lab.output(1))
+    lab.expect(lab.output(1).locator("style")).to_have_count(0)
+    look(lab, "untrusted", lab.output(1))
 
     with contextlib.closing(lab.page.context.browser.new_page()) as exported:
         exported.route("**/*", lambda route: route.abort())  # It asks for MathJax and RequireJS.
