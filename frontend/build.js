@@ -1,7 +1,7 @@
 // Builds the bundles that are committed under gpulab/. With --compare it builds elsewhere, and fails if they differ.
 
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -61,13 +61,13 @@ async function buildStepper(file) {
 }
 
 const BUNDLES = [
-  ["src/editor/index.ts", "labextension", buildExtension],
-  ["src/stepper.ts", "display/stepper.js", buildStepper],
-].filter(([source]) => existsSync(join(HERE, source)));
+  ["labextension", buildExtension],
+  ["display/stepper.js", buildStepper],
+];
 
 if (process.argv.includes("--compare")) {
   const scratch = mkdtempSync(join(tmpdir(), "gpulab-"));
-  for (const [, output, build] of BUNDLES) {
+  for (const [output, build] of BUNDLES) {
     await build(join(scratch, output));
     if (spawnSync("diff", ["-rq", join(PACKAGE, output), join(scratch, output)], { stdio: "inherit" }).status !== 0) {
       console.error(`gpulab/${output} does not match its source. Run \`make frontend\`, and commit the result.`);
@@ -76,5 +76,5 @@ if (process.argv.includes("--compare")) {
   }
   rmSync(scratch, { recursive: true });
 } else {
-  for (const [, output, build] of BUNDLES) await build(join(PACKAGE, output));
+  for (const [output, build] of BUNDLES) await build(join(PACKAGE, output));
 }

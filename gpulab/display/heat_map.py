@@ -1,15 +1,17 @@
 """Source lines beside figures whose backgrounds show how large, or how bad, they are."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpulab.display.code import highlight
-from gpulab.display.markup import div, escape, table, td, th, tr
+from gpulab.display.markup import div, element, escape, muted, table, td, th
 from gpulab.display.report import Table
-from gpulab.display.theme import BLUE, RED, tint
+from gpulab.display.theme import BLUE, DIGIT, RED, tint
 
 _STRONGEST = 0.56
+_CODE_SHARE = "1 1 360px"
 
 
 class HeatCell(NamedTuple):
@@ -41,17 +43,28 @@ class HeatMap:
         return Table([*self.columns, "Line", ""], rows, numeric=[*self.columns, "Line"]).text()
 
     def html(self) -> str:
-        columns = [*self.columns.items(), ("Line", ""), ("", "")]
-        lines = [
-            tr(th("figure header right underlined", escape(name), {"title": meaning}) for name, meaning in columns)
-        ]
+        """On a narrow page, a line's figures fold under its code."""
         rows = self._filled()
+        longest = [max((len(row.cells[index].text) for row in rows), default=0) for index in range(len(self.columns))]
+        used = list(itertools.compress(zip(self.columns.items(), longest, strict=True), longest))
+        widths = [f"{DIGIT * max(0.9 * len(name), most) + 1:.1f}em" for (name, _), most in used]
+        head = [
+            th("figure header right nowrap", escape(name), {"title": meaning}, width=width)
+            for ((name, meaning), _), width in zip(used, widths, strict=True)
+        ]
+        lines = [element("tr", "row folding underlined", [*head, th("figure header", "Line", flex=_CODE_SHARE)])]
         for row, code in zip(rows, highlight([row.code for row in rows], self.language), strict=True):
             cells = [
-                td("figure right", escape(text), background=tint(RED if is_bad else BLUE, _STRONGEST * heat))
-                for text, heat, is_bad in row.cells
+                td(
+                    "figure right nowrap",
+                    escape(text),
+                    width=width,
+                    background=tint(RED if bad else BLUE, _STRONGEST * heat),
+                )
+                for (text, heat, bad), width in zip(itertools.compress(row.cells, longest), widths, strict=True)
             ]
             worst = max((cell.heat for cell in row.cells if cell.is_bad), default=0)
-            cells.append(td("figure code muted right", str(row.line or "")))
-            lines.append(tr([*cells, td("figure code", code, background=tint(RED, _STRONGEST * worst / 4))]))
-        return div("scrolls", table("table compact", lines), max_height="640px")
+            source = div("wrapped hanging", muted(f"{row.line or '':>4} ") + code)
+            cells.append(td("figure code", source, flex=_CODE_SHARE, background=tint(RED, _STRONGEST * worst / 4)))
+            lines.append(element("tr", "row folding", cells))
+        return div("scrolls", table("table compact", lines, width="100%"), max_height="640px")

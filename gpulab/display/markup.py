@@ -44,5 +44,11 @@ def swatch(colour: str) -> str:
     return span("swatch", background=colour)
 
 
+def legend(colours: Mapping[str, str]) -> str:
+    """Each meaning after its colour."""
+    entries = (span("small following nowrap", swatch(colour) + meaning) for meaning, colour in colours.items())
+    return "".join(f" {entry}" for entry in entries)
+
+
 def page_of(content: str | Iterable[str]) -> str:
     return div("page", content, {"class": "tex2jax_ignore mathjax_ignore"})

@@ -10,7 +10,7 @@ from gpulab.display.theme import BLUE, GREEN, ORANGE, PINK, PURPLE, TEAL, YELLOW
 from gpulab.stored import stored
 
 _BANDS = (BLUE, ORANGE, GREEN, PINK, PURPLE, YELLOW, TEAL)
-_MOST_ROWS, _MOST_TEXT_ROWS = 1500, 200
+_MOST_ROWS, _MOST_TEXT_ROWS, _ROWS_IN_VIEW = 1500, 200, 27
 LINES_A_FILE = 1_000_000
 """Where the source is several files, each one's lines are numbered from this far after the one before."""
 # An attribute, so that the page needs no script of its own. Where it is stripped, the colours and tooltips remain.
@@ -83,15 +83,14 @@ class Panes:
         }
 
         def one(pane: Pane) -> str:
-            # Source wraps, so that it can be read whole. Instructions keep to one row each, so that they scan well.
-            rows, shown, is_source = pane.cut(_MOST_ROWS), [], pane is self.panes[0]
+            rows, shown = pane.cut(_MOST_ROWS), []
             for row, code in zip(rows, highlight([row.text for row in rows], pane.language), strict=True):
                 has = {"data-line": row.line or "", "data-ptx": row.ptx or "", "title": row.meaning or None}
-                numbered = muted(f"{row.label:>3} ") + code
-                shown.append(div("hanging" if is_source else "", numbered, has, background=bands.get(row.line)))
-            lines = div("wrapped" if is_source else "pre", shown)
-            listing = div("code listing", lines, {"data-pane": pane.language}, max_height="460px")
-            return div("shrinks", [div("muted", escape(pane.title)), listing], flex=f"{4 if is_source else 3} 1 15em")
+                shown.append(div("hanging", muted(f"{row.label:>3} ") + code, has, background=bands.get(row.line)))
+            listing = div("code listing", div("wrapped", shown), {"data-pane": pane.language}, max_height="460px")
+            # The room to spare goes by how many rows each has in view.
+            share = min(len(rows), _ROWS_IN_VIEW)
+            return div("shrinks", [div("muted", escape(pane.title)), listing], flex=f"{share} 1 19em")
 
         hint = div("hint spaced", escape(self.hint), {"title": self.hint})
         return div("", [hint, div("side-by-side", map(one, self.panes))], {"onmouseover": " ".join(_LINK.split())})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gpulab.display.markup import bold, div, element, escape, muted, page_of, span, table, td, th, tr
-from gpulab.display.theme import RED, YELLOW, tint
+from gpulab.display.theme import GREEN, RED, YELLOW, tint
 from gpulab.stored import stored
 
 
@@ -35,11 +35,11 @@ class Table:
 
     def html(self) -> str:
         aligned = ["cell right" if name in self.numeric else "cell" for name in self.columns]
-        looks = [f"{aligned[0]} code", *aligned[1:]]
+        looks = [f"{aligned[0]} code", *(f"{look} nowrap" if "right" in look else look for look in aligned[1:])]
         head = tr(
             th(f"{look} header underlined", escape(name)) for look, name in zip(aligned, self.columns, strict=True)
         )
-        return table("table", [head, *(tr(map(td, looks, map(escape, row))) for row in self.rows)])
+        return div("scrolls", table("table", [head, *(tr(map(td, looks, map(escape, row))) for row in self.rows)]))
 
 
 @stored
@@ -54,7 +54,7 @@ class Facts:
         return "\n".join(f"  {label:<{width}}  {value}" for label, value in self.rows)
 
     def html(self) -> str:
-        cells = (span("muted nowrap", escape(label)) + span("", escape(value)) for label, value in self.rows)
+        cells = (span("muted nowrap", escape(label)) + span("shrinks", escape(value)) for label, value in self.rows)
         return div("facts spaced", cells)
 
 
@@ -116,9 +116,11 @@ class Folded:
         return element("details", "spaced", [summary, *(part.html() for part in self.parts)])
 
 
-def image(kind: str, data: bytes, width: int, description: str) -> str:
+def image(kind: str, data: bytes, width: int, description: str, height: int | None = None) -> str:
+    """It shrinks to fit the page: in proportion, or only in width if it is given a `height`."""
     source = f"data:{kind};base64,{base64.b64encode(data).decode()}"
-    return element("img", "picture", has={"src": source, "width": width, "alt": description})
+    has = {"src": source, "width": width, "height": height, "alt": description}
+    return element("img", "picture", has=has, height=height and f"{height}px")
 
 
 def _box(colour: str, content: str) -> str:
@@ -143,6 +145,13 @@ class Report:
         return page_of(
             [div("", f"{bold(self.title)} {muted(self.subtitle)}"), *(part.html() for part in self._shown())]
         )
+
+
+def as_success(report: Report) -> str:
+    """A report's HTML in a green box, under a tick."""
+    heading = f"{span('large bold', f'✓ {escape(report.title)}', color=GREEN)} {escape(report.subtitle)}"
+    content = [div("", heading), *(part.html() for part in report.parts)]
+    return page_of(div("verdict", content, border_left=f"4px solid {GREEN}", background=tint(GREEN, 0.13)))
 
 
 class Reported:

@@ -19,7 +19,7 @@ SYNTAX = {
 }
 LOOKS = {
     # Text. Jupyter also drops a variable from a notebook that is not trusted, which leaves the first font.
-    "page": "line-height:1.5",
+    "page": "line-height:1.5;overflow-wrap:break-word",
     "code": "font-family:monospace;font-family:var(--jp-code-font-family,monospace)",
     "muted": "opacity:.7",
     "bold": "font-weight:bold",
@@ -31,7 +31,7 @@ LOOKS = {
     "nowrap": "white-space:nowrap",
     "pre": "white-space:pre;min-width:max-content",
     "wrapped": "white-space:pre-wrap;overflow-wrap:anywhere",
-    "hanging": "padding-left:12ch;text-indent:-12ch",
+    "hanging": "padding-left:6em;text-indent:-6em",
     "clipped": "overflow:hidden;text-overflow:ellipsis",
     # Layout
     "spaced": "margin:4px 0",
@@ -54,8 +54,9 @@ LOOKS = {
     # Tables
     "table": "margin:4px 0;border-collapse:collapse;table-layout:auto;font-size:inherit",
     "row": "background:none",
+    "folding": "display:flex;flex-wrap:wrap-reverse",
     "cell": "padding:2px 14px 2px 0;text-align:left;vertical-align:top;background:none;max-width:none",
-    "figure": "padding:1px 8px;text-align:left;white-space:pre;line-height:1.45;max-width:none",
+    "figure": "display:block;box-sizing:border-box;padding:0 6px;text-align:left;line-height:19px;max-width:none",
     "value": "padding:0 3px;text-align:left;vertical-align:top;line-height:16px;max-width:none",
     "group": "display:inline-block;vertical-align:top",
     "number": "display:inline-block;vertical-align:top;height:16px;padding:0 2px;text-align:right;white-space:nowrap",
@@ -63,7 +64,8 @@ LOOKS = {
     "underlined": "border-bottom:1px solid #8886",
     "overlined": "border-top:1px solid #8883",
     # Parts
-    "box": "white-space:pre-wrap;margin:4px 0;padding:2px 8px",
+    "verdict": "margin:4px 0;padding:6px 12px;border-radius:0 6px 6px 0",
+    "box": "white-space:pre-wrap;overflow-wrap:anywhere;margin:4px 0;padding:2px 8px",
     "summary": "cursor:pointer;display:list-item",
     "swatch": "display:inline-block;width:9px;height:9px;margin-right:5px;border-radius:2px",
     "card": "border-radius:6px;padding:8px 12px;height:100%;box-sizing:border-box",
@@ -76,15 +78,19 @@ LOOKS = {
     "plot": f"position:relative;border:1px solid {RULE};border-width:1px 0",
     "marker": f"position:absolute;margin:-5px;padding:5px;border-radius:5px;background:{ORANGE}",
     "listing": f"font-size:12px;line-height:17px;position:relative;overflow:auto;border:1px solid {RULE}",
-    "hint": "padding:1px 8px;white-space:nowrap;overflow:hidden;background:#8882",
+    "hint": "padding:1px 8px;height:3em;overflow:auto;background:#8882",
     "controls": "display:flex;flex-wrap:wrap;align-items:center;gap:4px",
-    "control": f"font:inherit;color:inherit;padding:3px 9px;border:1px solid {RULE};border-radius:3px;background:{TRACK}",
+    "control": (
+        f"font:inherit;color:inherit;padding:3px 9px;border:1px solid {RULE};border-radius:3px;background:{TRACK}"
+    ),
     "option": "color:#000;background:#fff",
     "slider": f"flex:1 1 120px;min-width:0;accent-color:{BLUE}",
     "warp": "width:278px;white-space:nowrap",
     "warp-name": "display:inline-block;width:52px",
     "lane": "display:inline-block;width:6px;height:11px;margin-right:1px",
 }
+DIGIT = 0.64
+"""The width of a digit in the widest of the usual fonts, in em. Jupyter drops `ch` where it drops variables."""
 
 
 def tint(colour: str, strength: float) -> str:

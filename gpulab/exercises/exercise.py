@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from gpulab import exercises
 from gpulab.backends import selection
-from gpulab.display.report import Facts, Note, Part, Report, Reported
+from gpulab.display.report import Facts, Note, Part, Report, Reported, as_success
 from gpulab.errors import GpuLabError, KernelFault, LaunchError, UnsupportedError, list_choices, trims_frames
 from gpulab.exercises.deadline import OutOfTime, within
 from gpulab.exercises.mismatch import Mismatch
@@ -52,6 +52,9 @@ class Passed(Reported):
 
     def _report(self) -> Report:
         return self._shown
+
+    def _repr_html_(self) -> str:
+        return as_success(self._shown)
 
 
 @stored

@@ -124,7 +124,7 @@ class Mismatch:
 
         colours, columns = [f"{PALETTE[0]}55", PALETTE[6], PALETTE[3]], self.states.shape[-1]
         rows = self.states.size // columns
-        plot = Plot(7.5, 1.1) if rows == 1 else Plot(5.5, 3.2)
+        plot = Plot(height=1.1 if rows == 1 else 3.2)
         axes, cells = plot.panel(), self._reduced((_MOST_CELLS, _MOST_CELLS))
         extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
         axes.imshow(
@@ -135,5 +135,5 @@ class Mismatch:
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.yaxis.set_visible(rows > 1)
         keys = [Patch(color=colours[state], label=_NAMES[state]) for state in np.unique(self.states)]
-        plot.legend(handles=keys, loc="outside right upper", frameon=False, labelcolor=GREY, fontsize=9)
+        plot.legend(handles=keys, loc="outside right upper", frameon=False, labelcolor=GREY, fontsize=10)
         return plot.picture(self.as_text())

@@ -17,6 +17,7 @@ from gpulab.fft.spectrum import Scale, Spectrum
 
 _LINE_RANGE, _IMAGE_RANGE = 160, 100
 """How many decibels below the peak are shown."""
+_LEGEND_ROW = 0.22  # Inches
 
 
 def decibels(spectrum: Spectrum, span: float) -> NDArray[Any]:
@@ -51,7 +52,7 @@ def pictures(spectra: Sequence[Spectrum], rate: float | None) -> list[Picture]:
 def _title(axes: Axes, spectra: Sequence[Spectrum], rate: float | None) -> None:
     peaks = [_peak(spectrum, rate) for spectrum in spectra]
     numbered = [f"Call {call}: {peak}" for call, peak in enumerate(peaks, 1)]
-    axes.set_title("\n".join(numbered if len(peaks) > 1 else peaks), loc="left", color=GREY, fontsize=9)
+    axes.set_title("\n".join(numbered if len(peaks) > 1 else peaks), loc="left", color=GREY, fontsize=10)
 
 
 def _peak(spectrum: Spectrum, rate: float | None) -> str:
@@ -79,13 +80,14 @@ def _lines(spectra: Sequence[Spectrum], rate: float | None) -> Plot:
     axes.grid(color=GREY, alpha=0.2, linewidth=0.5)
     _title(axes, spectra, rate)
     if len(axes.lines) > 1:
-        plot.legend(loc="outside right upper", frameon=False, labelcolor=GREY, fontsize=8)
+        plot.legend(loc="outside lower center", ncols=3, frameon=False, labelcolor=GREY, fontsize=10)
+        plot.set_figheight(plot.get_figheight() + _LEGEND_ROW * math.ceil(len(axes.lines) / 3))
     return plot
 
 
 def _image(spectrum: Spectrum, rate: float | None) -> Plot:
     named = spectrum.rows.axis is not None
-    plot = Plot(5.2 if named else 7.5, 4)
+    plot = Plot(5.2, 4) if named else Plot(height=3.6)
     axes = plot.panel()
     columns, rows = _label(axes.xaxis, spectrum.columns, rate, named), _label(axes.yaxis, spectrum.rows, rate, named)
     mesh = axes.pcolormesh(columns, rows, decibels(spectrum, _IMAGE_RANGE), cmap="magma")

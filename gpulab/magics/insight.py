@@ -1,4 +1,4 @@
-"""`%cuda_time` and `%%cuda_time`, and the stepper as the live view of a trace."""
+"""`%cuda_time` and `%%cuda_time`."""
 
 import ast
 import inspect
@@ -8,7 +8,6 @@ from types import CodeType
 from typing import Any
 
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
-from IPython.display import display
 
 from gpulab.errors import LaunchError
 from gpulab.magics.line import LineParser
@@ -108,15 +107,3 @@ class TimeMagics(Magics):  # type: ignore[misc]
 
 def register(shell: Any) -> None:
     shell.register_magics(TimeMagics(shell))
-    if hasattr(shell, "kernel"):  # A terminal has no widgets.
-        formatter = shell.display_formatter.ipython_display_formatter
-        formatter.for_type_by_name("gpulab.tools.trace.result", "Trace", _show_trace)
-
-
-def _show_trace(trace: Any) -> None:
-    """Two outputs, since a notebook that is opened later shows an error for a widget, and not its HTML."""
-    from gpulab.widgets.stepper import Stepper
-
-    display(trace._report(folded=True))
-    if len(trace):
-        display(Stepper(trace).bundle(), raw=True)

@@ -2,6 +2,7 @@ import pytest
 
 from tests.browser import jupyterlab, lab  # noqa: F401
 from tests.programs.samples import VECTOR_ADD
+from tests.views.fitting import keep_pictures
 
 DECLARE = """\
 %load_ext gpulab
@@ -33,7 +34,5 @@ def test_a_failure_shows_a_picture_and_a_program_shows_its_output(lab):
         lab.expect(output.locator("img")).to_be_visible()
     lab.expect(lab.run(3)).to_contain_text("125 of 125")
     lab.expect(lab.run(4)).to_contain_text("last = 0.5")
-    for theme in ("light", "dark"):
-        lab.theme(theme)
-        for index in range(5):
-            lab.screenshot(f"exercise-{index}-{theme}", lab.output(index))
+    lab.expect(lab.output(3).get_by_text("✓ Passed")).to_have_css("color", "rgb(47, 168, 100)")
+    keep_pictures(lab, **{f"exercise-{index}": lab.output(index) for index in range(5)})

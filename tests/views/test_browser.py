@@ -1,9 +1,11 @@
-"""The four views in JupyterLab, as a person uses them."""
+"""The views in JupyterLab, as a person uses them."""
 
 import pytest
 
-from tests.browser import THEMES, jupyterlab, lab  # noqa: F401
+from tests.browser import jupyterlab, lab  # noqa: F401
 from tests.profile.patterns import TRANSPOSES
+from tests.support import RACY_CUDA
+from tests.views.fitting import keep_pictures
 
 pytestmark = pytest.mark.cuda_cpp
 START = "%load_ext gpulab\nimport time, gpulab, numpy as np\na = np.arange(1 << 16, dtype='f')\nb = 0 * a"
@@ -22,14 +24,6 @@ __global__ void total(const float* x, float* out) {
 LIT = "rows => rows.filter(row => row.style.boxShadow).map(row => row.dataset.line)"
 
 
-def keep_pictures(lab, **outputs):
-    for theme in THEMES:
-        lab.theme(theme)
-        for name, output in outputs.items():
-            assert output.evaluate("area => area.scrollWidth <= area.clientWidth + 1"), f"{name} is too wide"
-            lab.screenshot(f"{name}-{theme}", output)
-
-
 def test_profiles_an_inspection_and_a_timing(lab):
     profiles = [f"{name}[(2, 2), (32, 8)].profile(a, b, 1024)" for name in ("naive", "tiled", "padded")]
     slow = "%%cuda_time\ntime.sleep(0.4)\nnaive[1, (32, 8)](a, b, 32)"
@@ -46,6 +40,9 @@ def test_profiles_an_inspection_and_a_timing(lab):
     inspection.locator('[data-pane="ptx"] [data-line]', has_text="bar.sync").hover()
     lab.expect(inspection.get_by_text("Waits at barrier 0 for the block's other threads")).to_be_visible()
 
+    widths = inspection.locator("[data-pane]").evaluate_all("panes => panes.map(pane => pane.offsetWidth)")
+    assert widths[0] == min(widths) < max(widths)  # The source has the fewest lines.
+
     lab.start(6)
     lab.expect(lab.output(6)).to_contain_text("Timing [")
     lab.expect(lab.output(6)).to_contain_text("This is no GPU time")
@@ -53,42 +50,62 @@ def test_profiles_an_inspection_and_a_timing(lab):
     keep_pictures(lab, naive=naive, tiled=tiled, padded=padded, inspection=inspection, timing=lab.output(6))
 
 
-def test_the_stepper_moves_both_ways_and_leaves_a_record(lab):
-    lab.open(START, TOTAL, "total[2, 128].trace(a, b)", "total[2, 128].trace(a[:230], b, block=1)")
+def test_the_stepper_steps_after_a_reload_with_no_kernel(lab):
+    lab.open(START, TOTAL, "total[2, 128].trace(a + 0.5, b)", "total[2, 128].trace(a[:230] / 7, b, block=1)")
     stepper, faulty = [lab.run(index) for index in range(4)][2:]
-    scene, readout = stepper.locator(".widget-html-content"), stepper.locator(".widget-readout")
+    lab.expect(stepper.locator("output")).to_contain_text("Step 0 of")
+    [saved] = (output["data"] for output in lab.saved_outputs(3))
+    assert saved.keys() == {"text/plain", "text/html"} and "read past the end of x" in saved["text/plain"]
+    lab._notebook("await panel.context.save(); await panel.sessionContext.shutdown(); panel.dispose();")
+    lab.page.reload()
+    lab.page.wait_for_function("window.jupyterapp !== undefined")
+    lab._notebook(
+        """await app.restored;
+        await app.commands.execute("docmanager:open", {path: argument, kernelPreference: {shouldStart: false}});
+        app.shell.collapseLeft();""",
+        lab.path.name,
+    )
 
     def press(name, output=stepper):
-        before = output.locator(".widget-html-content").inner_html()
+        before = output.locator("output").inner_text()
         output.get_by_role("button", name=name).click()
-        lab.page.wait_for_function(
-            "([scene, before]) => scene.innerHTML !== before",
-            arg=[output.locator(".widget-html-content").element_handle(), before],
-        )
+        lab.expect(output.locator("output")).not_to_have_text(before)
 
-    for name, step in (("Next", "1"), ("Next", "2"), ("Back", "1")):
-        press(name)
-        lab.expect(readout).to_have_text(step)
-    for _ in range(20):
-        if "128 waiting" not in scene.inner_text():
+    press("Next")
+    stepper.get_by_role("slider").press("ArrowRight")
+    lab.expect(stepper.locator("output")).to_contain_text("Step 2 of")
+    for words in ("Lanes 128 waiting", "Lanes 64 active"):
+        while words not in stepper.inner_text():
             press("Line »")
-    lab.expect(scene).to_contain_text("Waits at barrier 0")
-    for _ in range(20):
-        if "64 active" not in scene.inner_text():
-            press("Line »")
-    lab.expect(scene.locator("table").last.locator("tr").nth(1)).to_contain_text("[0]646668")
-    stepper.locator("select").select_option(label="Warp 1")
-    lab.expect(scene).to_contain_text("Registers of warp 1")
-    lab.expect(scene).to_contain_text("costs $1 or $2 </div>")
+    lab.expect(stepper.locator("tr", has_text="[0]")).to_contain_text("65 67 69")
+    lab.expect(stepper.locator("tr", has_text="[96]")).to_contain_text("99.5 100.5")
+    lab.expect(stepper).to_contain_text("costs $1 or $2 </div>")
     press("Fault", faulty)
-    lab.expect(faulty.locator(".widget-html-content")).to_contain_text("at fault")
+    lab.expect(faulty).to_contain_text("at fault")
+    assert lab._notebook("return !panel.sessionContext.session?.kernel;")
     keep_pictures(lab, stepper=stepper, fault=faulty)
-    press("« Line")
-    lab.expect(scene).to_contain_text("takes the branch")
 
-    record, widget = (output["data"] for output in lab.saved_outputs(3))
-    assert "read past the end of x" in record["text/plain"] and "Registers of warp 3" in record["text/html"]
-    assert "Lanes" in widget["text/html"]
+
+OTHER_VIEWS = {
+    "module": f"%%cuda\n{RACY_CUDA}\n__device__ float a_table_of_coefficients[64];\n"
+    "__global__ void scale(const float* __restrict__ input, float* __restrict__ output, unsigned long long n) {}",
+    "modules": "gpulab.modules()",
+    "sanitize": "shift[1, 64].sanitize(a)",
+    "comparison": """from gpulab.tools.timing.result import Comparison, Setting, Timing
+gpu = Setting("gpu", "an imagined GPU", False, True, 2e9, 1e11, 4.8e12, 67e12)
+times = Comparison({name: Timing(tuple(s + np.arange(20) * 1e-7), name, gpu) for name, s in (("naive", 0.02), ("tiled", 0.004))})
+times""",
+    "plot": "times['tiled'].plot()",
+    "fft": "%cufft --plot rfft np.sin(a[:3027].reshape(3, -1))",
+    "fft_image": "%cufft --plot fft2 np.sin(a[:4096].reshape(64, -1))",
+}
+
+
+def test_every_other_view_fits_a_narrow_window(lab):
+    lab.open(START, *OTHER_VIEWS.values())
+    outputs = dict(zip(OTHER_VIEWS, [lab.run(index) for index in range(len(OTHER_VIEWS) + 1)][1:], strict=True))
+    assert [outputs[name].locator("img").count() for name in ("comparison", "plot", "fft", "fft_image")] == [2, 2, 1, 1]
+    keep_pictures(lab, **outputs)
 
 
 def test_a_saved_notebook_shows_every_view_though_it_is_not_trusted(lab):
@@ -110,6 +127,7 @@ def test_a_saved_notebook_shows_every_view_though_it_is_not_trusted(lab):
     lab.expect(profile.locator("img").first).to_be_visible()
     lab.expect(inspection.locator("[title^='Waits at barrier 0']").first).to_be_attached()
     assert inspection.locator("[onmouseover]").count() == 0  # So it was sanitised.
-    trace.locator("summary").click()
+    lab.expect(trace).to_contain_text("trust the notebook")
+    assert trace.locator("button").count() == 0 and "customElements" not in trace.inner_text()
     lab.expect(trace.get_by_text("Registers of warp 3")).to_be_visible()
     keep_pictures(lab, saved_profile=profile, saved_inspection=inspection, saved_trace=trace)

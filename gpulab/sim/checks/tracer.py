@@ -28,7 +28,7 @@ class Tracer:
         self.block, self.limit = block, limit
         self.records: list[Record] = []
         self.registers: dict[Key, tuple[str, str]] = {}
-        """The name and the type of each."""
+        """The name and the declared type of each."""
         self.shared: dict[int, Shared] = {}
         self.is_cut = self.is_alone = self.has_ended = False
         self.last_flags = b""
@@ -113,7 +113,7 @@ class _Recording(Observer):
             flags[chosen] |= ACTIVE | WAITING if waits else ACTIVE
         if step not in self.texts:
             self.texts[step] = print_statement(instruction)
-        reads = tuple(key for slot in sorted(step.reads) if (key := self._key(group, step, slot)))
+        reads = tuple(key for slot in sorted(step.reads) if (key := self._key(group, slot)))
         line, packed = group.frame.locate(step.place).line, flags.tobytes()
         packed = self.flags.setdefault(packed, packed)
         tracer.records.append(Record(line, self.texts[step], instruction, group.frame.path, packed, reads))
@@ -124,7 +124,7 @@ class _Recording(Observer):
             return
         threads = group.ids[own] - self.first
         for slot in sorted(step.writes & group.keys()):
-            if key := self._key(group, step, slot):
+            if key := self._key(group, slot):
                 bits = group[slot].view(group.frame.routine.dtypes[slot])
                 # A guarded instruction computes for all, and the others keep what they had, which may be nothing.
                 active = np.frombuffer(records[-1].flags, np.uint8)[threads] & ACTIVE != 0 if step.guard else ...
@@ -135,16 +135,11 @@ class _Recording(Observer):
             records[-1].touches.append(Touch(region.window, offsets, content))
         self.stored.clear()
 
-    def _key(self, group: Group, step: DecodedInstruction, slot: int) -> Key | None:
-        """Compilers declare bare bits, so a register counts as a float once it is used as one."""
+    def _key(self, group: Group, slot: int) -> Key | None:
         routine, key = group.frame.routine, (group.frame.path, slot)
         if slot not in routine.names:
             return None
-        name, kind = self.tracer.registers.get(key, routine.names[slot])
-        used = _type_of(step.instruction, written=slot in step.writes)
-        if kind[0] == "b" and used[0] == "f" and type_size(used) == type_size(kind) and slot not in step.bases:
-            kind = used
-        self.tracer.registers[key] = name, kind
+        self.tracer.registers[key] = routine.names[slot]
         return key
 
     def accessed(self, access: SeenAccess) -> None:
@@ -164,6 +159,5 @@ class _Recording(Observer):
             records[-1].touches.append(Touch(region.window, offsets, None))
 
 
-def _type_of(instruction: Instruction | None, written: bool = True) -> str:
-    types = [word for word in instruction.modifiers if type_size(word)] if instruction else []
-    return types[0 if written else -1] if types else "b32"
+def _type_of(instruction: Instruction) -> str:
+    return next((word for word in instruction.modifiers if type_size(word)), "b32")

@@ -19,7 +19,7 @@ _TERA = 1e12
 def draw(timings: Sequence[Timing], first: Callable[[Axes, Sequence[Timing]], None]) -> Plot:
     setting = timings[0]._setting
     has_roof = bool(setting.peak_bandwidth and setting.peak_flops and (setting.bytes or setting.flops))
-    figure = Plot(9 if has_roof else 6, max(2.9, 0.26 * len(timings) + 0.8))
+    figure = Plot(9 if has_roof else 5.6, max(2.9, 0.26 * len(timings) + 0.8))
     first(axes := figure.panel(1, 1 + has_roof, 1), timings)
     if setting.simulated:
         axes.set_title("The simulator's time on the CPU, not GPU time", color=GREY, fontsize=10)
@@ -47,9 +47,9 @@ def medians(axes: Axes, timings: Sequence[Timing]) -> None:
     rows = np.arange(len(timings))
     axes.barh(rows, middle, 0.65, xerr=[middle - low, high - middle], color=PALETTE, ecolor=GREY)
     for row, timing in enumerate(timings):
-        axes.annotate(f"  {duration(timing.median)}", (high[row], row), color=GREY, fontsize=9, va="center")
+        axes.annotate(f"  {duration(timing.median)}", (high[row], row), color=GREY, fontsize=10, va="center")
     axes.set_yticks(rows, [timing._name for timing in timings], parse_math=False)
-    axes.set(xlabel=f"Median time ({name})", xlim=(0, 1.25 * high.max() or 1), ylim=(len(timings) - 0.5, -0.5))
+    axes.set(xlabel=f"Median time ({name})", xlim=(0, 1.35 * high.max() or 1), ylim=(len(timings) - 0.5, -0.5))
 
 
 def _roofline(axes: Axes, timings: Sequence[Timing]) -> None:

@@ -56,7 +56,7 @@ class _Drawn(NamedTuple):
         return "plot() draws the roofline."
 
     def html(self) -> str:
-        return self.draw().picture("A roofline plot").html()
+        return self.draw().flowing("A roofline plot")
 
 
 @stored

@@ -8,18 +8,22 @@ from numbers import Integral
 from typing import Any
 
 from gpulab.backends import selection
+from gpulab.backends.protocol import Argument
 from gpulab.display.quantities import counted
 from gpulab.errors import LaunchError
-from gpulab.launch_config import Triple, unravel
+from gpulab.launch_config import Bounds, Triple, unravel
 from gpulab.runtime.launcher import Launcher
 from gpulab.sim.checks.tracer import Tracer, run_briefly
 from gpulab.sim.job import Watch
 from gpulab.tools import dry_run
+from gpulab.tools.trace.floats import TypedRange
 from gpulab.tools.trace.history import History
 from gpulab.tools.trace.result import Trace
 
 _SMALL_GRID, _TURNS = 1 << 20, 5000
 """Up to this many threads, and this much work, the other blocks are searched for a fault too."""
+_TYPES = {"float16": "f16", "float32": "f32", "float64": "f64", "complex64": "f32", "complex128": "f64"}
+_TYPES |= {f"{sign}int{bits}": f"b{bits}" for sign in ("", "u") for bits in (16, 32, 64)}
 
 
 def trace(launcher: Launcher, values: Sequence[Any], block: object, limit: Any) -> Trace:
@@ -39,7 +43,7 @@ def trace(launcher: Launcher, values: Sequence[Any], block: object, limit: Any) 
     listing = kernel.build.program.listing
     assert listing
     own = None if elsewhere else fault
-    history = History(tracer, listing, shape.block, ready.call.arrays, own)
+    history = History(tracer, listing, shape.block, ready.call.arrays, _typed(ready.call.arrays, arguments), own)
     warnings = [race.message for race in races if race.kind == "race" and index in race.blocks]
     if elsewhere:
         headline = str(elsewhere).partition("\n")[0]
@@ -51,6 +55,15 @@ def trace(launcher: Launcher, values: Sequence[Any], block: object, limit: Any) 
     return Trace(
         kernel.entry.name, history, index, own, tracer.is_cut, selection.simulator().name, warnings, ready.notes
     )
+
+
+def _typed(arrays: Sequence[Bounds], arguments: Sequence[Argument]) -> list[TypedRange]:
+    elements = [argument.array.element for argument in arguments if argument.array]
+    return [
+        TypedRange(range(array.address, array.address + array.size), _TYPES[element])
+        for array, element in zip(arrays, elements, strict=True)
+        if element in _TYPES
+    ]
 
 
 def _is_whole(value: object) -> bool:

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from gpulab.toolchain.cpp.declarations import shared_declarations
 
 _FLOATS = {r"float[234]?": "f32", r"double[234]?": "f64", r"(__)?half2?": "f16"}
+_SIGNED = r"signed|(char|short|int|long|longlong)([234]|\d+_t)?"
 _UNSIGNED = r"unsigned|size_t|u(char|short|int|long|longlong)([234]|\d+_t)?"
 
 
 def element_type(text: str, name: str, lines: Iterable[int], accessed_as: str) -> str:
     """Kernels often give theirs the same name, so the declaration is the innermost that one of `lines` can see.
 
-    Earlier `lines` count for more.
+    Earlier `lines` count for more. The type is bare bits, such as `b32`, where a template or an alias hides it.
     """
     innermost_first = [*shared_declarations(text, name)][::-1]
     words = next((words for line in lines for scope, words in innermost_first if line in scope), [])
@@ -22,5 +23,5 @@ def element_type(text: str, name: str, lines: Iterable[int], accessed_as: str) -
 
     kind = next((kind for pattern, kind in _FLOATS.items() if is_declared(pattern)), accessed_as)
     if re.fullmatch(r"[ub](8|16|32|64)", kind):
-        return f"{'u' if is_declared(_UNSIGNED) else 's'}{kind[1:]}"
+        return f"{'u' if is_declared(_UNSIGNED) else 's' if is_declared(_SIGNED) else 'b'}{kind[1:]}"
     return kind

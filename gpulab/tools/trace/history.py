@@ -19,13 +19,14 @@ from gpulab.sim.tracing import Key, Shared, Write
 from gpulab.stored import stored
 from gpulab.text import Listing
 from gpulab.tools.trace.element_type import element_type
+from gpulab.tools.trace.floats import FLOATS, TypedRange, find_floats
 
 Values = np.ma.MaskedArray[Any, np.dtype[Any]]
 
 
 def _dtype(kind: str) -> np.dtype[Any]:
     size = type_size(kind) or 1
-    if kind in ("f16", "f32", "f64"):
+    if kind in FLOATS:
         return np.dtype(f"f{size}")
     return np.dtype(
         np.bool_ if kind == "pred" else f"V{size}" if size > 8 else f"{'u' if kind[0] == 'u' else 'i'}{size}"
@@ -34,14 +35,26 @@ def _dtype(kind: str) -> np.dtype[Any]:
 
 @stored
 class History:
+    floats: frozenset[tuple[int, Key]] = frozenset()
+    """The steps that wrote a float, each with the register. The pickles of earlier releases lack this."""
+
     def __init__(
-        self, tracer: Tracer, listing: Listing, block: Triple, arrays: Sequence[Bounds], fault: KernelFault | None
+        self,
+        tracer: Tracer,
+        listing: Listing,
+        block: Triple,
+        arrays: Sequence[Bounds],
+        typed: Sequence[TypedRange],
+        fault: KernelFault | None,
     ) -> None:
         self.records, self.listing, self.block, self.arrays = tracer.records, listing, block, arrays
         self.threads = math.prod(block)
         self.names = {key: name for key, (name, _) in tracer.registers.items()}
         self.dtypes = {key: _dtype(kind) for key, (_, kind) in tracer.registers.items()}
         self.shared = self._described(tracer.shared)
+        self.floats, windows = find_floats(self.records, tracer.registers, self.shared, typed)
+        for window in windows:
+            self.shared[window] = self.shared[window]._replace(type=f"f{8 * self.itemsize(window)}")
         if fault and fault.kind == "deadlock":  # It shows only once every other thread has done what it can.
             stuck = next((record for record in reversed(self.records) if record.line == fault.line), self.records[-1])
             self.records.append(replace(stuck, flags=tracer.last_flags, writes=[], touches=[]))
@@ -71,9 +84,15 @@ class History:
     def _count(self, key: Key, index: int) -> int:
         return bisect.bisect_right(self._writes.get(key, ()), index, key=lambda entry: entry[0])
 
+    def dtype(self, key: Key, written_at: int) -> np.dtype[Any]:
+        """Of what that step wrote. One register can hold a float at one time and an integer at another."""
+        return np.dtype(f"f{self.dtypes[key].itemsize}") if (written_at, key) in self.floats else self.dtypes[key]
+
     def register(self, key: Key, index: int) -> Values:
-        values, unset = np.zeros(self.threads, self.dtypes[key]), np.ones(self.threads, np.bool_)
-        for position in reversed(range(self._count(key, index))):
+        count = self._count(key, index)
+        values = np.zeros(self.threads, self.dtype(key, self._writes[key][count - 1][0]))
+        unset = np.ones(self.threads, np.bool_)
+        for position in reversed(range(count)):
             _, threads, bits = self._writes[key][position][1]
             fresh = unset[threads]
             values[threads[fresh]] = np.broadcast_to(bits.view(values.dtype), threads.shape)[fresh]
@@ -83,7 +102,7 @@ class History:
         return np.ma.MaskedArray(values, unset)
 
     def variable(self, window: int, index: int) -> Values:
-        dtype = _dtype(self.shared[window].type)
+        dtype = self.shared_dtype(window)
         count = -(-self.shared[window].size // dtype.itemsize)
         data, written = np.zeros(count * dtype.itemsize, np.uint8), np.zeros(count * dtype.itemsize, np.bool_)
         for record in self.records[: index + 1]:
@@ -92,8 +111,11 @@ class History:
                     data[offsets], written[offsets] = content, True
         return np.ma.MaskedArray(data.view(dtype), ~written.reshape(count, -1).any(1))
 
+    def shared_dtype(self, window: int) -> np.dtype[Any]:
+        return _dtype(self.shared[window].type)
+
     def itemsize(self, window: int) -> int:
-        return _dtype(self.shared[window].type).itemsize
+        return self.shared_dtype(window).itemsize
 
     def touched(self, window: int, first: int, last: int, stores: bool) -> NDArray[np.intp]:
         """The elements that these steps stored, or loaded."""
@@ -102,17 +124,17 @@ class History:
         elements = np.concatenate([np.zeros(0, np.intp), *offsets]) // self.itemsize(window)
         return np.unique(elements)
 
+    def ends_line(self, index: int) -> bool:
+        """Whether the next step is on another line, or follows a branch or a barrier."""
+        record, effects = self.records[index], effects_of(self.records[index].instruction)
+        is_last = index + 1 == len(self.records)
+        return is_last or record.line != self.records[index + 1].line or effects.jumps or effects.barrier
+
     def line_span(self, index: int) -> tuple[int, int]:
         """The first and the last of the steps around this one that stay on its line, up to a branch."""
-
-        def continues(at: int) -> bool:
-            before, after = self.records[at], self.records[at + 1]
-            effects = effects_of(before.instruction)
-            return before.line == after.line and not (effects.jumps or effects.barrier)
-
         first = last = index
-        while first > 0 and continues(first - 1):
+        while first > 0 and not self.ends_line(first - 1):
             first -= 1
-        while last + 1 < len(self.records) and continues(last):
+        while not self.ends_line(last):
             last += 1
         return first, last

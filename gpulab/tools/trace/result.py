@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from gpulab.display.quantities import counted
 from gpulab.display.report import Folded, Note, Part, Problem, Report, Reported, Table
+from gpulab.display.stepper import Stepper
 from gpulab.errors import KernelFault
 from gpulab.launch_config import Triple
 from gpulab.sim.tracing import ACTIVE, EXITED, WAITING
 from gpulab.stored import stored
 from gpulab.tools.trace.history import History, Values
+from gpulab.tools.trace.packing import pack
 from gpulab.tools.trace.scene import describe, scene
 
 _MOST_ROWS = 24
-_LIVE = "trace[i] shows any step. In a notebook, after %load_ext gpulab, a trace shows as a stepper."
 
 
 @stored
@@ -76,8 +77,8 @@ class Step(Reported):
         stored = {variable.name: history.touched(window, at, at, True) for window, variable in history.shared.items()}
         return {name: elements for name, elements in stored.items() if elements.size}
 
-    def _scene(self, warp: int | None = None) -> Part:
-        return scene(self._history, self.index, warp, self._fault)
+    def _scene(self) -> Part:
+        return scene(self._history, self.index, self._fault)
 
     def _report(self) -> Report:
         return Report(f"Step {self.index}", f"line {self.line}" if self.line else "", [self._scene()])
@@ -131,14 +132,10 @@ class Trace(Reported, Sequence[Step]):
             rows[_MOST_ROWS // 2 : -_MOST_ROWS // 2] = [[f"... {len(rows) - _MOST_ROWS:,} more", "", "", ""]]
         return Table(["Code", "Line", "Steps", "Threads"], rows, ["Line", "Steps"])
 
-    def _report(self, folded: bool = False) -> Report:
+    def _report(self) -> Report:
         parts: list[Part] = [Problem(self.fault.kind or "fault", str(self.fault))] if self.fault else []
         parts += [*(Note(warning, warning=True) for warning in self._warnings), *map(Note, self._notes)]
         if len(self):
-            views: list[Part] = [
-                self._outline(),
-                Note(f"After the last step, number {len(self) - 1}:"),
-                self[-1]._scene(),
-            ]
-            parts += [Folded("An outline, and the last step", views)] if folded else [*views, Note(_LIVE)]
+            last = [Note(f"After the last step, number {len(self) - 1}:"), self[-1]._scene()]
+            parts += [Folded("An outline", [self._outline()]), Stepper(last, lambda: pack(self._history, self.fault))]
         return Report(self._name, f"{counted(len(self), 'step')} of block {self.block}, on the simulator", parts)

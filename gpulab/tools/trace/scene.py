@@ -1,10 +1,11 @@
 """Chooses what to show of one step: the code around it, the lanes, some registers and the shared memory."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulab.display.stepping import Scene, ValueCell, ValueGrid
+from gpulab.display.stepping import Scene
+from gpulab.display.value_grid import ValueCell, ValueGrid, number_text
 from gpulab.errors import KernelFault
 from gpulab.ptx.glossary import explain
 from gpulab.sim.tracing import ACTIVE, EXITED, JUMPS, WAITING, Key
@@ -13,6 +14,21 @@ from gpulab.tools.trace.history import History, Values
 _LINES, _INSTRUCTIONS, _REGISTERS, _SHARED_ROWS = 11, 11, 7, 33
 _NEAR = 1 << 18
 """An address this close to an array is shown as an index into it."""
+
+
+class Addressed(NamedTuple):
+    """An array or a shared variable that a register may point into."""
+
+    name: str
+    address: int
+    size: int
+    itemsize: int
+    lead: int = 0
+
+
+def addressed(history: History) -> list[Addressed]:
+    arrays = [Addressed(a.name, a.address, a.size, a.itemsize or 1, a.lead) for a in history.arrays]
+    return arrays + [Addressed(v.name, v.address, v.size, history.itemsize(w)) for w, v in history.shared.items()]
 
 
 def describe(flags: bytes) -> str:
@@ -28,16 +44,23 @@ def _state(flags: int, is_split: bool) -> str:
     return "idle" if not flags & ACTIVE else "jumping" if is_split and flags & JUMPS else "active"
 
 
-def scene(history: History, index: int, warp: int | None, fault: KernelFault | None) -> Scene:
-    """With no `warp`, the registers are those of the first that is at fault, or else active."""
-    record, text = history.records[index], history.listing.text.rstrip().split("\n")
-    is_split = len({flags & JUMPS for flags in record.flags if flags & ACTIVE}) > 1
-    states = [_state(flags, is_split) for flags in record.flags]
-    first = next((thread for thread, flags in enumerate(record.flags) if flags & ACTIVE), 0)
+def lane_states(history: History, index: int, fault: KernelFault | None) -> tuple[list[str], int]:
+    """What each thread is doing, and the first that is at fault, or else active."""
+    flags = history.records[index].flags
+    is_split = len({each & JUMPS for each in set(flags) if each & ACTIVE}) > 1
+    names = {each: _state(each, is_split) for each in set(flags)}
+    states = [names[each] for each in flags]
     if fault and fault.thread:
         (x, y, z), (width, height, _) = fault.thread, history.block
-        states[first := x + width * (y + height * z)] = "faulting"
-    warp = first // 32 if warp is None else warp
+        states[thread := x + width * (y + height * z)] = "faulting"
+        return states, thread
+    return states, next((thread for thread, each in enumerate(flags) if each & ACTIVE), 0)
+
+
+def scene(history: History, index: int, fault: KernelFault | None) -> Scene:
+    record, text = history.records[index], history.listing.text.rstrip().split("\n")
+    states, first = lane_states(history, index, fault)
+    warp = first // 32
     lowest = next(number for number, row in enumerate(text) if row.strip())
     around = next((r.line for r in reversed(history.records[: index + 1]) if r.line), lowest + 1) - 1
     start = max(min(around - _LINES // 2, len(text) - _LINES), lowest)
@@ -60,12 +83,6 @@ def scene(history: History, index: int, warp: int | None, fault: KernelFault | N
     )
 
 
-def _number(value: Any) -> str:
-    if isinstance(value, bytes):
-        return f"0x{value[::-1].hex()}"
-    return f"{value:.7g}" if isinstance(value, float) else str(int(value))
-
-
 def _registers(history: History, index: int, warp: int) -> ValueGrid:
     record, lanes = history.records[index], slice(32 * warp, 32 * warp + 32)
     written: dict[Key, set[int]] = {}
@@ -76,41 +93,43 @@ def _registers(history: History, index: int, warp: int) -> ValueGrid:
     rows = []
     for key in list(keys)[:_REGISTERS]:
         label, texts = _as_addresses(history, values := history.register(key, index)[lanes])
-        texts = texts or ["" if value is None else _number(value) for value in _listed(values)]
+        texts = texts or _texts(values, "")
         marks = [
             "written" if thread in written.get(key, ()) else "read" if key in record.reads and flags & ACTIVE else ""
             for thread, flags in enumerate(record.flags[lanes], lanes.start)
         ]
         rows.append((history.names[key] + label, list(map(ValueCell, texts, marks))))
-    return ValueGrid(f"Registers of warp {warp}", "lane", rows, merges=True)
+    cut = f"the latest {len(rows)} of {len(keys)}" if len(rows) < len(keys) else ""
+    return ValueGrid(f"Registers of warp {warp}", cut, "lane", rows, merges=True)
 
 
-def _listed(values: Values) -> list[Any]:
-    return [
-        None if unset else value for value, unset in zip(values.data.tolist(), np.ma.getmaskarray(values), strict=True)
-    ]
+def _texts(values: Values, unset: str) -> list[str]:
+    pairs: zip[tuple[Any, Any]] = zip(values.data, np.ma.getmaskarray(values), strict=True)
+    return [unset if is_unset else number_text(value) for value, is_unset in pairs]
 
 
 def _as_addresses(history: History, values: Values) -> tuple[str, list[str]]:
     """The simulator's addresses mean nothing to a reader, so they become indices into their array."""
     if values.dtype.kind not in "iu" or values.itemsize < 4 or not values.count():
         return "", []
-    places = [(array.name, array.address, array.size, array.itemsize) for array in history.arrays]
-    leads = {array.name: array.lead for array in history.arrays}
-    places += [(v.name, v.address, v.size, history.itemsize(window)) for window, v in history.shared.items()]
     low, high = int(values.min()), int(values.max())
-    near = [place for place in places if place[1] - _NEAR <= low and high <= place[1] + place[2] + _NEAR]
+    near = [a for a in addressed(history) if a.address - _NEAR <= low and high <= a.address + a.size + _NEAR]
     if not near:
         return "", []
-    name, start, size, itemsize = min(near, key=lambda place: max(place[1] - low, low + 1 - place[1] - place[2], 0))
+    name, start, size, itemsize, lead = min(near, key=lambda a: max(a.address - low, low + 1 - a.address - a.size, 0))
     if start < 1 << 32 and not (start <= low <= start + size and low % itemsize == 0):  # It may be just a number.
         return "", []
-    start += leads.get(name, 0)
-    return f" = &{name}[…]", ["" if at is None else f"{(at - start) / itemsize:.10g}" for at in _listed(values)]
+    indices = (values.data.astype(np.float64) - start - lead) / itemsize
+    return f" = &{name}[…]", _texts(np.ma.MaskedArray(indices, values.mask), "")
+
+
+def shared_title(history: History, window: int) -> str:
+    variable, dtype = history.shared[window], history.shared_dtype(window)
+    return f"Shared memory: {variable.name} ({-(-variable.size // dtype.itemsize):,} of {dtype.name})"
 
 
 def _shared(history: History, index: int, window: int) -> ValueGrid:
-    variable, values = history.shared[window], history.variable(window, index)
+    values = history.variable(window, index)
     marks = np.full(len(values), "", object)
     marks[history.touched(window, history.line_span(index)[0], index, True)] = "recent"
     marks[history.touched(window, index, index, False)] = "read"
@@ -121,8 +140,6 @@ def _shared(history: History, index: int, window: int) -> ValueGrid:
     rows = []
     for row in range(first, min(first + _SHARED_ROWS, count)):
         part = slice(32 * row, 32 * row + 32)
-        texts = ["·" if value is None else _number(value) for value in _listed(values[part])]
-        rows.append((f"[{part.start}]", list(map(ValueCell, texts, marks[part]))))
-    cut = f", {len(rows)} of its {count} rows" if len(rows) < count else ""
-    whole = f"{len(values):,} of {values.dtype.name}{cut}"
-    return ValueGrid(f"Shared memory: {variable.name} ({whole})", "bank" if values.itemsize == 4 else "+", rows)
+        rows.append((f"[{part.start}]", list(map(ValueCell, _texts(values[part], "·"), marks[part]))))
+    cut = f"{len(rows)} of its {count} rows" if len(rows) < count else ""
+    return ValueGrid(shared_title(history, window), cut, "bank" if values.itemsize == 4 else "+", rows)
