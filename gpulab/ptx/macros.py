@@ -85,7 +85,8 @@ class _Expander:
             self.spend(text, depth)
             return " ".join(line for line in self.lines(text, depth + 1) if line)
         elif word != "line" and not word.isdigit():
-            raise CompileError(f"PTX cannot use #{word} {rest[:40]}; it has {_SUPPORTED}. A comment starts with //")
+            shown = f"#{word} {rest[:40]}".rstrip()
+            raise CompileError(f"PTX cannot use {shown}; it has {_SUPPORTED}. A comment starts with //")
         return ""
 
     def substitute(self, text: str, expanding: tuple[str, ...]) -> str:

@@ -68,7 +68,11 @@ MENDED = [
     ("fma.u32 %r1, %r2, %r3, %i;", "only for floats", "mad.lo.u32"),
     ("div.f32 %f1, %f2, 3;", "how to round", "div.rn.f32 %f1, %f2, 3.0;"),
     ("sin.f32 %f1, %f2;", ".approx", "sin.approx.f32 %f1, %f2;"),
-    ("cvt.f32.u32 %f1, %r1;", "how to round", "cvt.rn.f32.u32 %f1, %r1;"),
+    ("cvt.f32.u32 %f1, %r1;", "how to round: .rn, .rz, .rm or .rp.", "cvt.rn.f32.u32 %f1, %r1;"),
+    ("cvta.to.global.u64 %rd1, x;", "x is a parameter (line 1)", "ld.param.u64 %x, [x];"),
+    ("atom.global.add.f32 [%rd1], %f1;", "takes 3 operands", "red.global.add.f32 [%rd1], %f1;"),
+    ("bar.sync;", "this has 0", "bar.sync 0;"),
+    ("__syncthreads();", "is CUDA C++", "bar.sync 0;"),
     ("cvt.s32.f32 %s, %f1;", "to a whole number", "cvt.rzi.s32.f32 %s, %f1;"),
     ("cvt.rn.s32.f32 %s, %f1;", ".rn does not go with", "cvt.rni.s32.f32 %s, %f1;"),
     ("cvt.rn.u64.u32 %rd1, %r1;", ".rn does not go with", "cvt.u64.u32 %rd1, %r1;"),
@@ -162,6 +166,11 @@ def test_a_refusal_gives_its_cause_and_code_that_assembles(sim, typed, reason, w
 def test_a_cause_is_given_where_only_the_user_knows_what_to_write(sim, typed, reason):
     error = refusal(KERNEL.format(typed))
     assert error.line == LINE and reason in str(error).partition("\n")[0], str(error)
+
+
+@pytest.mark.nvrtc
+def test_a_packed_type_that_happens_to_fit_is_not_offered(sim):
+    assert "bf16" not in str(refusal(KERNEL.format("add.f32 %f1, %f2, %r1;")))
 
 
 @pytest.mark.nvrtc

@@ -16,6 +16,7 @@ from gpulab.ptx.causes.operands import check_operand, find_slips, unknown_name
 from gpulab.ptx.causes.slips import Slip
 from gpulab.ptx.causes.spelling import Respelling
 from gpulab.ptx.causes.values import type_of
+from gpulab.ptx.examples import example
 from gpulab.ptx.forms import Form, is_type
 from gpulab.ptx.instruction_set import Row
 from gpulab.ptx.operand_rules import Role, operand_rules, usage
@@ -126,6 +127,11 @@ class InstructionCheck:
         reason = f"{form} takes {wanted}, and this has {len(operands)}."
         if rules:
             reason += f" {self.manual(row, form)}"
+        if not operands and all(rule.example or rule.is_optional for rule in rules):
+            return self.cause(reason, [example(row, form)])
+        if form.opcode == "atom" and (reduction := instruction_set.find(quiet := Form("red", form.modifiers))):
+            if self.slips(reduction, quiet) == {}:
+                return self.cause(f"{reason} red does the same, and gives no result.", self.mended(quiet, {}))
         if len(operands) == least - 1 and len(operands) > 1 and rules[0].is_written and rules[-1].role is Role.VALUE:
             # Other assembly languages let the first operand be a source too.
             doubled = (operands[0], *operands)
@@ -169,6 +175,8 @@ class InstructionCheck:
             return self.cause(
                 "A directive starts with a dot.", [f"{parts} {print_operands(self.instruction.operands)};"]
             )
+        if form.opcode.strip("_") == "syncthreads":
+            return self.cause("__syncthreads() is CUDA C++.", ["bar.sync 0;"])
         opcodes = spelling.opcodes_meant(form.opcode)
         found = [each for opcode in opcodes for each in spelling.respellings(Form(opcode, form.modifiers))]
         found = sorted(found, key=lambda each: each.edits)[:_MOST_COMPARED]

@@ -11,14 +11,15 @@ from gpulab.ptx import instruction_set
 from gpulab.ptx.causes.cause import C_TYPES, closest, dotted, likeness
 from gpulab.ptx.forms import Fit, Form, is_type
 from gpulab.ptx.instruction_set import Row
+from gpulab.ptx.tree import DECLARED_TYPES
 
 _OTHER_NAMES = {
     **dict.fromkeys(("load", "ldr", "lw", "ldg", "lds"), "ld"),
     **dict.fromkeys(("store", "str", "sw", "stg", "sts"), "st"),
     **dict.fromkeys(("jmp", "jump", "br", "branch", "goto"), "bra"),
-    **dict.fromkeys(("syncthreads", "__syncthreads", "sync"), "bar"),
     **dict.fromkeys(("cmp", "icmp", "fcmp", "isetp"), "setp"),
     **dict.fromkeys(("convert", "cast"), "cvt"),
+    "sync": "bar",
 }
 _OTHER_NAMES |= {"move": "mov", "return": "ret", "mod": "rem", "select": "selp", "sel": "selp", "atomic": "atom"}
 _OTHER_NAMES |= {"mult": "mul", "imad": "mad", "ffma": "fma", "shuffle": "shfl", "lsl": "shl", "lsr": "shr"}
@@ -90,15 +91,11 @@ def respellings(form: Form) -> Iterator[Respelling]:
 def neighbours(form: Form) -> Iterator[Respelling]:
     """The forms that differ from a valid one in one type, its width, or where it reaches."""
     words = instruction_set.modifiers_of(form.opcode)
-    groups = [
-        set(filter(is_type, words)),
-        {"lo", "wide"},
-        {"global", "shared", "local", "const", "param"},
-        {"v2", "v4"},
-    ]
+    groups = [("lo", "wide"), ("global", "shared", "local", "const", "param"), ("v2", "v4")]
     spellings = [(*form.modifiers[:-1], word, *form.modifiers[-1:]) for word in ("param", "v2", "v4") if word in words]
     for index, old in enumerate(form.modifiers):
-        choices = sorted(word for group in groups if old in group for word in group & words)
+        kin = DECLARED_TYPES if is_type(old) else next((group for group in groups if old in group), ())
+        choices = sorted(word for word in kin if word in words)
         spellings += [(*form.modifiers[:index], new, *form.modifiers[index + 1 :]) for new in choices]
     spellings.append(tuple(word for word in form.modifiers if word not in ("v2", "v4")))
     for other in (Form(form.opcode, modifiers) for modifiers in spellings):
@@ -150,6 +147,8 @@ def explain(form: Form, best: Respelling, others: Sequence[Respelling]) -> str:
         return f"The types of {form} are in the wrong order."
     word = best.added[0]
     rivals = [each for each in others if not each.removed and each.added[1:] == best.added[1:]]
+    if not is_type(word):
+        rivals = [each for each in rivals if each.form.types == best.form.types]
     choices = [each.added[0] for each in rivals if each.added and is_type(each.added[0]) == is_type(word)]
     if is_type(word):
         two = "needs two types, the result's and then the source's"

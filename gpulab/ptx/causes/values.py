@@ -170,12 +170,9 @@ class ValueCheck:
 
     def in_memory(self, name: str, variable: Variable) -> Slip | None:
         declared, wanted = variable.type or self.rule.type, self.rule.type
-        if (
-            self.form.opcode in ("mov", "cvta", "mapa", "getctarank")
-            and not self.rule.is_written
-            and wanted[0] in "bsu"
-        ):
-            return None  # This takes its address.
+        takes_address = self.form.opcode in ("mov", "cvta", "mapa", "getctarank") and "to" not in self.form
+        if takes_address and not self.rule.is_written and wanted[0] in "bsu":
+            return None
         noun = "a parameter" if variable.space == "param" else f"in .{variable.space} memory"
         reason = f"{name} is {noun} (line {variable.line}), and {self.form} needs a register here."
         if self.rule.is_written:
