@@ -146,6 +146,26 @@ class Lab:
             self.path.name,
         )
 
+    def show_with_no_kernel(self):
+        session = self._notebook(
+            """const kernelPreference = {shouldStart: false, canStart: false};
+            const opened = await app.commands.execute("docmanager:open", {path: argument, kernelPreference});
+            await opened.context.ready;
+            app.shell.collapseLeft();
+            return opened.sessionContext.session;""",
+            self.path.name,
+        )
+        assert session is None
+
+    def reload(self):
+        self.page.reload()
+        self.wait_for_jupyterlab()
+
+    def wait_for_jupyterlab(self):
+        self.page.wait_for_function("window.jupyterapp !== undefined")
+        self.page.evaluate("async () => { await window.jupyterapp.restored; }")
+        self.expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
     def cell(self, index):
         return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index)
 
@@ -220,9 +240,7 @@ def jupyterlab(tmp_path_factory):
         browser = playwright.chromium.launch(executable_path=_chromium())
         lab = Lab(browser.new_page(viewport={"width": 1200, "height": 1500}), folder)
         lab.page.goto(f"{address}/lab?token={token}")
-        lab.page.wait_for_function("window.jupyterapp !== undefined")
-        lab.page.evaluate("async () => { await window.jupyterapp.restored; }")
-        lab.expect(lab.page.locator("#jupyterlab-splash")).to_have_count(0)
+        lab.wait_for_jupyterlab()
         yield lab
         browser.close()
 

@@ -4,7 +4,7 @@ import type { Kind, PackedTrace } from "./stepper-recording";
 
 const LONGEST_WHOLE = 8;
 /** An address this close to an array is shown as an index into it. */
-const NEAR = 1 << 18;
+const NEAR = 1n << 18n;
 
 function half(bits: number): number {
   const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
@@ -55,19 +55,22 @@ export function brief(text: string): string {
 
 /** The simulator's addresses mean nothing to a reader, so they become indices into their array. */
 export function asIndices(
-  values: (number | null)[],
+  values: (bigint | null)[],
   arrays: PackedTrace["arrays"],
 ): { name: string; texts: string[] } | null {
   const known = values.filter((value) => value !== null);
-  const [low, high] = [Math.min(...known), Math.max(...known)];
-  const distance = ({ address, size }: (typeof arrays)[0]) => Math.max(address - low, low + 1 - address - size, 0);
+  const [lowest] = known.sort((one, other) => Number(one - other));
+  if (lowest === undefined) return null;
   const [nearest] = arrays
-    .filter(({ address, size }) => address - NEAR <= low && high <= address + size + NEAR)
-    .sort((one, other) => distance(one) - distance(other));
-  if (!known.length || !nearest) return null;
-  const { name, address, size, itemsize, lead } = nearest;
-  const isInside = address <= low && low <= address + size && low % itemsize === 0;
+    .map((array) => ({ ...array, address: BigInt(array.address) }))
+    .filter(({ address, size }) => known.every((at) => address - NEAR <= at && at <= address + BigInt(size) + NEAR))
+    .map((array) => ({ ...array, low: Number(lowest - array.address) }))
+    .map((array) => ({ ...array, distance: Math.max(-array.low, array.low + 1 - array.size, 0) }))
+    .sort((one, other) => one.distance - other.distance);
+  if (!nearest) return null;
+  const { name, address, size, itemsize, lead, low } = nearest;
+  const isInside = 0 <= low && low <= size && lowest % BigInt(itemsize) === 0n;
   if (address < 2 ** 32 && !isInside) return null; // It may be just a number.
-  const index = (value: number) => floatText((value - address - lead) / itemsize, false);
+  const index = (value: bigint) => floatText((Number(value - address) - lead) / itemsize, false);
   return { name, texts: values.map((value) => (value === null ? "" : index(value))) };
 }

@@ -39,7 +39,8 @@ export interface PackedTrace {
   source: string[];
   isCompiled: boolean;
   fault: string | null;
-  arrays: { name: string; address: number; size: number; itemsize: number; lead: number }[];
+  /** An address is in decimal digits, since it can be too large for a number. */
+  arrays: { name: string; address: string; size: number; itemsize: number; lead: number }[];
   registers: { name: string; frame: number; size: number; isDifferenced: boolean }[];
   /** The action of each. */
   steps: number[];

@@ -122,7 +122,7 @@ function registerRow(recording: Recording, write: Write, { step, warp }: Choice,
     hasLane(write.known, warp, lane) ? recording.bytes(words, write, lane) : null,
   );
   const mayPoint = "iu".includes(write.kind) && size >= 4;
-  const addresses = mayPoint ? values.map((bytes) => bytes && Number(integer(bytes, write.kind))) : [];
+  const addresses = mayPoint ? values.map((bytes) => bytes && integer(bytes, write.kind)) : [];
   const indices = asIndices(addresses, trace.arrays);
   const texts = indices?.texts ?? values.map((bytes) => (bytes ? numberText(bytes, write.kind) : ""));
   const mark = (lane: number): Mark | null => {

@@ -122,7 +122,7 @@ def _from_cubin(data: bytes, arch: str | None) -> Build:
     return Build(program, None, tuple(entries), read_variables(None, cubin, ()))
 
 
-class _Written(NamedTuple):
+class _GivenPtx(NamedTuple):
     """PTX as the user gave it, before any pass."""
 
     text: str
@@ -162,7 +162,7 @@ class _Builder:
             translation = self.translations[0] if self.translations else None
             read = _try_parse(text)
             tree, unreadable = (read, None) if isinstance(read, Tree) else (None, read)
-            written = _Written(text, read) if source.language == "ptx" else None
+            written = _GivenPtx(text, read) if source.language == "ptx" else None
             if unreadable and (source.links or not self.may_assemble or assembler.version() is None):
                 raise self.failure([], unreadable.log, written) if written else unreadable
             lines: tuple[int, ...] | None = None
@@ -344,7 +344,7 @@ class _Builder:
 
         return in_ptx if self.source.language == "ptx" else in_cuda
 
-    def failure(self, diagnostics: list[Diagnostic], log: str, written: _Written | None) -> CompileError:
+    def failure(self, diagnostics: list[Diagnostic], log: str, written: _GivenPtx | None) -> CompileError:
         preface = "".join(f"{reason}. Lowering it did not work:\n" for reason in self.lowered).rstrip()
         if written:
             from gpulab.compiler.explaining import explain

@@ -8,8 +8,8 @@ from gpulab.editor.ptx_context import Surroundings
 from gpulab.editor.ptx_words import DIRECTIVES, OPERANDS, modifier_meaning
 from gpulab.ptx import glossary, instruction_set
 from gpulab.ptx.examples import example
-from gpulab.ptx.forms import Fit, Form
-from gpulab.ptx.instruction_set import Architecture, Row
+from gpulab.ptx.forms import Form, FormFit
+from gpulab.ptx.instruction_set import Architecture, FormRow
 from gpulab.ptx.operand_rules import OperandRule, Role, operand_rules, usage
 from gpulab.ptx.special_registers import special_register
 
@@ -67,12 +67,12 @@ def _instruction(typed: Form) -> str:
     )
 
 
-def _distance(row: Row, found: Fit) -> tuple[int, bool, bool]:
+def _distance(row: FormRow, found: FormFit) -> tuple[int, bool, bool]:
     """The table has the usual forms first, so among those that can still be reached, the first wins."""
     return len(found.extra), not found.is_exact, row.is_removed
 
 
-def _finished(opcode: str, found: Fit) -> Form:
+def _finished(opcode: str, found: FormFit) -> Form:
     words = dict(found.filled)
     for index in found.missing:
         choices = found.slots[index].words
@@ -82,7 +82,7 @@ def _finished(opcode: str, found: Fit) -> Form:
     return Form(opcode, tuple(words[index] for index in sorted(words)))
 
 
-def _patterns(typed: Form, shown: Row) -> str:
+def _patterns(typed: Form, shown: FormRow) -> str:
     rows = [row for row, found in instruction_set.fits(typed) if not (found.extra or row.is_removed)] or [shown]
     patterns = list(dict.fromkeys(row.pattern for row in rows))
     listed = [textwrap.shorten(re.sub(r"(?<=\|)", " ", each), 300, placeholder="...") for each in patterns]

@@ -53,7 +53,7 @@ def complete(code: str, cursor: int) -> Completions | None:
     elif word.startswith("-") or (
         not word and line.parser.prog in ("%%ptx", "%%cuda") and before not in line.parser.takes_value
     ):
-        offered = [Completion(flag, "keyword", told) for flag, told in line.parser.flags().items()]
+        offered = [Completion(flag, "keyword", told) for flag, told in line.parser.flags.items()]
     else:
         return None
     matches = [each for each in offered if each.text.startswith(word)]
@@ -66,7 +66,7 @@ def explain(code: str, cursor: int) -> str | None:
         return _EXPLAINERS[cell[1]](code[cell.end() :], cursor - cell.end()) or ""
     if (line := _magic_line(code, cursor)) and not line.python_start:
         flag = line.words[-1] + re.findall(r"^[\w-]*", code[cursor:])[0]
-        if told := line.parser.flags().get(flag):
+        if told := line.parser.flags.get(flag):
             return f"{flag}: {told}"
     return None
 

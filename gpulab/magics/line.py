@@ -20,6 +20,8 @@ class LineParser(argparse.ArgumentParser):
     def __init__(self, prog: str, error: type[GpuLabError]) -> None:
         super().__init__(prog=prog, add_help=False, allow_abbrev=False)
         self.error_type = error
+        self.flags: dict[str, str] = {}
+        """Each with its help."""
         self.takes_value: set[str] = set()
         self.replaced: dict[str, str] = {}
         """Another tool's flags, with the way to do the same here."""
@@ -28,14 +30,11 @@ class LineParser(argparse.ArgumentParser):
 
     def add_argument(self, *flags: str, **settings: Any) -> argparse.Action:
         action = super().add_argument(*flags, **settings)
+        if action.help != argparse.SUPPRESS:
+            self.flags |= dict.fromkeys(action.option_strings, action.help or "")
         if action.nargs is None:
             self.takes_value.update(action.option_strings)
         return action
-
-    def flags(self) -> dict[str, str]:
-        """Each with its help."""
-        shown = (action for action in self._actions if action.help != argparse.SUPPRESS)
-        return {flag: action.help or "" for action in shown for flag in action.option_strings}
 
     def error(self, message: str) -> NoReturn:
         self.usage = None  # While it parses, argparse keeps the usage here, and would read its % as a format.

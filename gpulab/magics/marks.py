@@ -41,7 +41,7 @@ class Document(NamedTuple):
         return 0 < line <= len(rows) and _squeeze(quoted) in _squeeze(rows[line - 1])
 
 
-class Mark(NamedTuple):
+class LineMark(NamedTuple):
     """As frontend/src/editor/marks.ts reads it."""
 
     cell: str | None
@@ -60,9 +60,9 @@ class Marks:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._documents: weakref.WeakKeyDictionary[Module, list[Document]] = weakref.WeakKeyDictionary()
-        self._marks: dict[Mark, str] = {}
+        self._marks: dict[LineMark, str] = {}
         """Each with the cell whose run made it."""
-        self._sent: list[Mark] = []
+        self._sent: list[LineMark] = []
         self._cell, self._code = "", ""
         """The id and the text of the cell that is running."""
         self._compiled: list[Document] = []
@@ -162,7 +162,9 @@ class Marks:
         rows = [_squeeze(row) for row in document.text.split("\n")]
         if line <= len(rows) and (text := rows[line - 1]):
             place = line, text, rows[: line - 1].count(text), rows.count(text)
-            self._marks[Mark(document.cell, document.path, *place, is_warning, message[:_LONGEST_MESSAGE])] = self._cell
+            self._marks[LineMark(document.cell, document.path, *place, is_warning, message[:_LONGEST_MESSAGE])] = (
+                self._cell
+            )
 
     def _unmark(self, documents: Iterable[Document], sparing: str | None = None) -> None:
         places = {(document.cell, document.path) for document in documents}

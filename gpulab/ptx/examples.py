@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from gpulab.ptx.forms import Form, is_type
-from gpulab.ptx.instruction_set import Row
+from gpulab.ptx.instruction_set import FormRow
 from gpulab.ptx.operand_rules import OperandRule, Role, coordinates, operand_rules
 from gpulab.ptx.tree import type_size
 
@@ -13,7 +13,7 @@ _PREFIXES = {"pred": "%p", "f16": "%h", "f32": "%f", "f64": "%fd"}
 _PREFIXES_BY_SIZE = {1: "%rs", 2: "%rs", 4: "%r", 8: "%rd", 16: "%rq"}
 
 
-def example(row: Row, form: Form) -> str:
+def example(row: FormRow, form: Form) -> str:
     numbers: dict[str, Iterator[int]] = collections.defaultdict(lambda: itertools.count(1))
 
     def registers(kind: str, count: int | None = None) -> str:

@@ -104,7 +104,7 @@ def sequences(pattern: str) -> Iterator[tuple[Slot, ...]]:
     return (tuple(itertools.chain(*chosen)) for chosen in itertools.product(*parts))
 
 
-class Fit(NamedTuple):
+class FormFit(NamedTuple):
     """How some modifiers fill a sequence of slots."""
 
     slots: tuple[Slot, ...]
@@ -120,7 +120,7 @@ class Fit(NamedTuple):
         return not (self.extra or self.missing)
 
 
-def fit(modifiers: Sequence[str], slots: tuple[Slot, ...]) -> Fit:
+def fit(modifiers: Sequence[str], slots: tuple[Slot, ...]) -> FormFit:
     """A type goes only in the next slot for types, and any other modifier in the first free slot that takes it."""
     for_types = (index for index, slot in enumerate(slots) if is_type(slot.words[0]))
     filled: dict[int, str] = {}
@@ -132,4 +132,4 @@ def fit(modifiers: Sequence[str], slots: tuple[Slot, ...]) -> Fit:
                 break
         else:
             extra.append(word)
-    return Fit(slots, filled, extra)
+    return FormFit(slots, filled, extra)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import NamedTuple
 
-from gpulab.ptx.forms import Fit, Form, Slot, fit, sequences
+from gpulab.ptx.forms import Form, FormFit, Slot, fit, sequences
 
 _WGMMA_SHAPES = {f"n_by_k{k}": f"({'|'.join(f'.m64n{n}k{k}' for n in range(8, 257, 8))})" for k in (8, 16, 32)}
 _MODIFIER_NEEDS = {
@@ -33,7 +33,7 @@ class Architecture(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class FormRow:
     opcode: str
     pattern: str
     operands: str
@@ -72,9 +72,9 @@ def _lines() -> Iterator[list[str]]:
 
 
 @functools.cache
-def rows() -> Mapping[str, list[Row]]:
+def rows() -> Mapping[str, list[FormRow]]:
     """By opcode, the most usual first."""
-    found: dict[str, list[Row]] = {}
+    found: dict[str, list[FormRow]] = {}
     operands, family = "", 0
     for pattern, *rest in _lines():
         columns = [column.strip() for column in rest if column]
@@ -84,11 +84,11 @@ def rows() -> Mapping[str, list[Row]]:
             operands, family = columns[0], family + 1
         opcodes, middle, endings = re.findall(r"^(\w+|\(.*?\))([^<]*)<?([^>]*)", pattern)[0]
         for opcode, ending in itertools.product(re.findall(r"\w+", opcodes), endings.split(" ")):
-            found.setdefault(opcode, []).append(Row(opcode, opcode + middle + ending, operands, needs, family))
+            found.setdefault(opcode, []).append(FormRow(opcode, opcode + middle + ending, operands, needs, family))
     return found
 
 
-def fits(form: Form) -> Iterator[tuple[Row, Fit]]:
+def fits(form: Form) -> Iterator[tuple[FormRow, FormFit]]:
     """How the form's modifiers fill each of the ways to spell its opcode."""
     for row in rows().get(form.opcode, ()):
         for slots in row.sequences:
@@ -96,11 +96,11 @@ def fits(form: Form) -> Iterator[tuple[Row, Fit]]:
 
 
 @functools.lru_cache(maxsize=4096)
-def find(form: Form) -> Row | None:
+def find(form: Form) -> FormRow | None:
     return next((row for row, found in fits(form) if found.is_exact), None)
 
 
-def family_of(form: Form) -> list[Row]:
+def family_of(form: Form) -> list[FormRow]:
     """The rows of this opcode that go together with the form's."""
     row = find(form)
     assert row, f"{form} is not in instruction_set.txt"

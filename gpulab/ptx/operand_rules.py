@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from gpulab.ptx.forms import Form
-from gpulab.ptx.instruction_set import Row
+from gpulab.ptx.instruction_set import FormRow
 
 _OPERAND = re.compile(
     r"""(?P<negated>!)? (?: \[(?P<address>\w+)\] | (?P<name>\w+) (?:\|(?P<predicate>\w+))? )
@@ -57,7 +57,7 @@ class OperandRule(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def operand_rules(row: Row, form: Form) -> tuple[OperandRule, ...]:
+def operand_rules(row: FormRow, form: Form) -> tuple[OperandRule, ...]:
     written, _, read = row.operands.rpartition("=")
     rules = []
     for side in (written, read):
@@ -128,7 +128,7 @@ def _share(form: Form, matrix: str) -> tuple[str, int]:
     return "b32", elements * (_ELEMENT_BITS.get(element) or int(element[1:])) // 32
 
 
-def usage(row: Row, form: Form) -> str:
+def usage(row: FormRow, form: Form) -> str:
     """Such as `bar.sync barrier{, threads};`."""
     operands = "".join(f"{{, {rule}}}" if rule.is_optional else f", {rule}" for rule in operand_rules(row, form))
     return f"{form} {operands.replace(', ', '', 1)}".rstrip() + ";"

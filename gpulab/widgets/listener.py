@@ -10,6 +10,8 @@ from contextlib import AbstractContextManager
 from importlib.metadata import version
 from typing import Any
 
+_CLICK = {"method": "custom", "content": {"event": "click"}}
+
 
 def can_listen(kernel: Any) -> bool:
     if getattr(kernel, "shell_channel_thread", None) is None:
@@ -41,7 +43,11 @@ class Listener:
         self._publish_status("busy", message)
         try:
             # Not through its comm, whose `post_execute` event would show and close the running cell's figures.
-            self._widgets[message["content"]["comm_id"]]._handle_msg(message)
+            widget, data = self._widgets[message["content"]["comm_id"]], message["content"]["data"]
+            if data == _CLICK:
+                widget.click()
+            else:
+                widget.set_state(data["state"])
         finally:
             self._publish_status("idle", message)  # The front end holds back a control's next change until this.
             with self._hold_cell() as is_running:
@@ -54,7 +60,10 @@ class Listener:
         try:
             _, parts = session.feed_identities(frames, copy=False)
             peeked = session.deserialize(parts, content=False, copy=False)
-            if peeked["msg_type"] != "comm_msg" or session.unpack(peeked["content"])["comm_id"] not in self._widgets:
+            content = session.unpack(peeked["content"]) if peeked["msg_type"] == "comm_msg" else {}
+            if content.get("comm_id") not in self._widgets:
+                return None
+            if content["data"] != _CLICK and content["data"]["method"] != "update":
                 return None
             message: dict[str, Any] = session.deserialize(parts, copy=False)
         except Exception:  # An invalid message is the kernel's to report.

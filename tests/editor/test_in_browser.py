@@ -257,7 +257,7 @@ def test_marks_outlast_a_reload_in_a_windowed_notebook(lab):
     usual = settings.read_text()
     try:
         settings.write_text(json.dumps({"windowingMode": "full"}))
-        reload(lab)
+        lab.reload()
         lab._show()
         lab.expect(lab.cell(0)).to_contain_text("%load_ext")
         lab.expect(lab.page.locator("[data-language=ptx]")).to_have_count(0)
@@ -265,13 +265,6 @@ def test_marks_outlast_a_reload_in_a_windowed_notebook(lab):
         expect_mark(lab, lab.page.locator(".jp-Notebook"), 9, LOAD)
     finally:
         settings.write_text(usual)
-
-
-def reload(lab):
-    lab.page.reload()
-    lab.page.wait_for_function("window.jupyterapp !== undefined")
-    lab.page.evaluate("async () => { await window.jupyterapp.restored; }")
-    lab.expect(lab.page.locator("#jupyterlab-splash")).to_have_count(0)
 
 
 def test_notebook_7_has_the_same(lab):

@@ -247,17 +247,6 @@ pools.read = lambda _: pools.Pools(pools.Pool(20 << 30, 4 << 30, 64 << 30), pool
     lab.expect(static.get_by_text("Textures and surfaces")).to_be_visible()
 
 
-def open_with_no_kernel(lab):
-    session = lab._notebook(
-        """const kernelPreference = {shouldStart: false, canStart: false};
-        const opened = await app.commands.execute("docmanager:open", {path: argument, kernelPreference});
-        await opened.context.ready;
-        return opened.sessionContext.session;""",
-        lab.path.name,
-    )
-    assert session is None
-
-
 def expect_last_picture(lab, output):
     lab.expect(output.get_by_text("Not live")).to_be_visible()
     lab.expect(output).to_contain_text(re.compile(r"Not live.*4\.81 TB/s.*\[3\] frames = 1.*\+24 GiB"))
@@ -286,13 +275,13 @@ def test_the_last_picture_outlives_the_kernel_and_says_that_it_is_not_live(lab):
     assert lab.path.stat().st_size < 60_000
 
     lab._notebook("await panel.sessionContext.shutdown(); panel.dispose();")
-    open_with_no_kernel(lab)
+    lab.show_with_no_kernel()
     expect_last_picture(lab, lab.output(1))
 
     lab._notebook("panel.dispose();")
     lab.path = lab.path.rename(lab.path.with_name("untrusted.ipynb"))
     lab.path.write_text(lab.path.read_text().replace("Replay(", "Replay( "))
-    open_with_no_kernel(lab)
+    lab.show_with_no_kernel()
     expect_last_picture(lab, lab.output(1))
     lab.expect(lab.output(1).locator("style")).to_have_count(0)
     look(lab, "untrusted", lab.output(1))

@@ -40,7 +40,7 @@ def test_lines_stay_where_they_were_after_an_implied_header(sim):
 
 @pytest.mark.nvrtc
 def test_a_kernel_that_calls_a_host_function_is_told_so():
-    with pytest.raises(gpulab.CompileError, match="Mark it __device__") as caught:
+    with pytest.raises(gpulab.CompileError, match="Write __device__ float half") as caught:
         gpulab.compile_cuda(adding("float half() { return 0.5f; }", "half()"))
     assert caught.value.line == 1
 

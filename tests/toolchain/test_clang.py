@@ -85,7 +85,7 @@ def test_a_fault_in_a_header_is_at_the_line_that_calls_it(clang, tmp_path):
             "undeclared identifier 'y'\n    2 |   *x = y;\n      |        ^",
         ),
         ("\n__global__ void k(int* x) {\n  *x = 1;\n", 2, "never closed"),
-        ("int f() { return 1; }\n__global__ void k(int* x) { *x = f(); }", 2, "Mark it __device__"),
+        ("int f() { return 1; }\n__global__ void k(int* x) { *x = f(); }", 1, "Write __device__ int f(...)"),
         ("__device__ int f();\n__global__ void k(int* x) { *x = f(); }", 1, "Unresolved extern function 'f'"),
         ("__global__ void k(int* x) { __shared__ int a[20000]; a[*x] = 1; *x = a[1]; }", 1, "ends at 48 KiB"),
         ("\n#include <cub/cub.cuh>", 2, "<cub/cub.cuh> is one of NVIDIA's headers"),

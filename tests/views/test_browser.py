@@ -57,14 +57,13 @@ def test_the_stepper_steps_after_a_reload_with_no_kernel(lab):
     [saved] = (output["data"] for output in lab.saved_outputs(3))
     assert saved.keys() == {"text/plain", "text/html"} and "read past the end of x" in saved["text/plain"]
     lab._notebook("await panel.context.save(); await panel.sessionContext.shutdown(); panel.dispose();")
-    lab.page.reload()
-    lab.page.wait_for_function("window.jupyterapp !== undefined")
-    lab._notebook(
-        """await app.restored;
-        await app.commands.execute("docmanager:open", {path: argument, kernelPreference: {shouldStart: false}});
-        app.shell.collapseLeft();""",
+    lab._notebook(  # Until JupyterLab has noted that it is closed, a reload would open it again, with a kernel.
+        """while (JSON.stringify(await app.serviceManager.workspaces.fetch("default")).includes(`notebook:${argument}`))
+            await new Promise(done => setTimeout(done, 100));""",
         lab.path.name,
     )
+    lab.reload()
+    lab.show_with_no_kernel()
 
     def press(name, output=stepper):
         before = output.locator("output").inner_text()
@@ -77,7 +76,7 @@ def test_the_stepper_steps_after_a_reload_with_no_kernel(lab):
     for words in ("Lanes 128 waiting", "Lanes 64 active"):
         while words not in stepper.inner_text():
             press("Line »")
-    lab.expect(stepper.locator("tr", has_text="[0]")).to_contain_text("65 67 69")
+    lab.expect(stepper.locator("tr", has_text="[0]").last).to_contain_text("65 67 69")
     lab.expect(stepper.locator("tr", has_text="[96]")).to_contain_text("99.5 100.5")
     lab.expect(stepper).to_contain_text("costs $1 or $2 </div>")
     press("Fault", faulty)

@@ -118,7 +118,7 @@ def test_every_instruction_of_the_simulator_and_of_triton_is_explained():
             "red.shared.max.u32 [%a], 1",
             "Makes shared memory at [%a] the larger of itself and 1, in one indivisible step",
         ),
-        ("future.op %r", "gpulab has no description of future."),
+        ("future.op %r", "gpulab has no description of future"),
     ],
 )
 def test_an_explanation_uses_the_instructions_own_operands(text, meaning):

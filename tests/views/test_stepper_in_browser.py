@@ -1,11 +1,13 @@
 """The stepper in a page that nbconvert exported, with no Jupyter and no network."""
 
+import itertools
 import re
 
 import numpy as np
 import pytest
 
 import gpulab
+from gpulab.sim import heap
 from gpulab.tools.trace import packing
 from tests.browser import _chromium, _require_tools
 from tests.views.test_stepper import CHAOS, looping
@@ -99,6 +101,14 @@ def test_each_step_is_drawn_as_python_draws_it(sim, page, source):
             "html => Object.assign(document.createElement('div'), {innerHTML: html})", step._repr_html_()
         )
         assert stepper.evaluate(DRAWN) == still.evaluate(DRAWN), step.instruction
+
+
+def test_an_address_beyond_a_doubles_precision_is_still_an_exact_index(sim, page, monkeypatch):
+    monkeypatch.setattr(heap, "_turn", itertools.count(1 << 21))
+    trace = gpulab.compile_ptx(REVERSE)["reverse"][1, 40].trace(np.ones(40, np.float32))
+    assert trace[2].registers["%xp"][0] > 2**60 and "%xp = &x[…]: 0* 1* 2* 3*" in repr(trace[2])
+    go(stepper := shown(page, trace), 2)
+    expect(stepper.locator("tr", has_text="%xp = &x[…]")).to_contain_text("0 1 2 3 4")
 
 
 def test_scroll_is_kept_from_step_to_step_and_otherwise_follows_the_line(sim, page):

@@ -1,6 +1,6 @@
 """Checks one operand that is an address."""
 
-from gpulab.ptx.causes.names import Place
+from gpulab.ptx.causes.names import StatementPlace
 from gpulab.ptx.causes.slips import Slip
 from gpulab.ptx.causes.values import type_of
 from gpulab.ptx.forms import Form
@@ -19,7 +19,7 @@ def space_of(form: Form) -> str | None:
     return next((word for word in (each.partition("::")[0] for each in form.modifiers) if word in _SPACES), None)
 
 
-def check_address(place: Place, form: Form, rule: OperandRule, operand: Operand) -> Slip | None:
+def check_address(place: StatementPlace, form: Form, rule: OperandRule, operand: Operand) -> Slip | None:
     """Every name in the operand is known."""
     text = print_operands([operand])
     match operand:
@@ -46,7 +46,7 @@ def check_address(place: Place, form: Form, rule: OperandRule, operand: Operand)
     return Slip(f"{form} needs an address in brackets as its {rule.name}, not {text}.")
 
 
-def _check_sum(place: Place, form: Form, inner: Operand) -> Slip | None:
+def _check_sum(place: StatementPlace, form: Form, inner: Operand) -> Slip | None:
     text = print_operands([inner])
     base, offset = split_sum(inner) or ("", 0)
     match inner:
@@ -79,7 +79,7 @@ def _check_sum(place: Place, form: Form, inner: Operand) -> Slip | None:
     )
 
 
-def _sum_of_two(place: Place, first: str, second: str) -> Slip | None:
+def _sum_of_two(place: StatementPlace, first: str, second: str) -> Slip | None:
     base, index = place.variable(first), place.variable(second)
     if not (base and index and index.space == "reg" and base.space != "param"):
         return None
@@ -105,7 +105,7 @@ def _check_register(form: Form, name: str, variable: Variable) -> Slip | None:
     return Slip(f"{form} needs {size} integer as its address, but line {variable.line} declares {name} as .{kind}.")
 
 
-def _check_space(place: Place, form: Form, variable: Variable, offset: int) -> Slip | None:
+def _check_space(place: StatementPlace, form: Form, variable: Variable, offset: int) -> Slip | None:
     space, name = space_of(form), variable.name
     is_input = variable in place.names.body.function.parameters
     if form.opcode not in ACCESSES or (space is None and variable.space != "param"):

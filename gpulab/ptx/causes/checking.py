@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Mapping
 from gpulab.ptx.causes.cause import Cause
 from gpulab.ptx.causes.declarations import check_directive, check_twice, check_variable
 from gpulab.ptx.causes.instructions import InstructionCheck
-from gpulab.ptx.causes.names import FunctionNames, Place
+from gpulab.ptx.causes.names import FunctionNames, StatementPlace
 from gpulab.ptx.tree import Directive, Function, Instruction, Item, Scope, Statement, Tree, Variable, walk
 
 _OF_SPELLING = re.compile(
@@ -46,7 +46,9 @@ def find_causes(
         for index, each in enumerate(names.body.statements):
             if isinstance(each, Instruction) and is_suspect(each.line):
                 may_be_misspelt = complaints is None or bool(_OF_SPELLING.search(complaints.get(each.line, "")))
-                cause = InstructionCheck(Place(names, index), each).check(complaints is not None, may_be_misspelt)
+                cause = InstructionCheck(StatementPlace(names, index), each).check(
+                    complaints is not None, may_be_misspelt
+                )
             else:
                 cause = declaration(each)
             yield from filter(None, [cause])

@@ -11,14 +11,14 @@ from gpulab.ptx import glossary, instruction_set
 from gpulab.ptx.causes import spelling
 from gpulab.ptx.causes.cause import Cause, closest, likeness
 from gpulab.ptx.causes.declarations import DIRECTIVES
-from gpulab.ptx.causes.names import Place
+from gpulab.ptx.causes.names import StatementPlace
 from gpulab.ptx.causes.operands import check_operand, find_slips, unknown_name
 from gpulab.ptx.causes.slips import Slip
 from gpulab.ptx.causes.spelling import Respelling
 from gpulab.ptx.causes.values import type_of
 from gpulab.ptx.examples import example
 from gpulab.ptx.forms import Form, is_type
-from gpulab.ptx.instruction_set import Row
+from gpulab.ptx.instruction_set import FormRow
 from gpulab.ptx.operand_rules import Role, operand_rules, usage
 from gpulab.ptx.printer import print_operands, print_statement
 from gpulab.ptx.tree import Instruction, Name, Number, Operand
@@ -28,7 +28,7 @@ _MOST_COMPARED = 300
 
 @dataclass
 class InstructionCheck:
-    place: Place
+    place: StatementPlace
     instruction: Instruction
 
     @property
@@ -38,7 +38,7 @@ class InstructionCheck:
     def cause(self, reason: str, write: Sequence[str] = ()) -> Cause:
         return Cause(self.instruction.line, reason, write)
 
-    def slips(self, row: Row, form: Form, operands: Sequence[Operand] | None = None) -> dict[int, Slip] | None:
+    def slips(self, row: FormRow, form: Form, operands: Sequence[Operand] | None = None) -> dict[int, Slip] | None:
         given = self.instruction.operands if operands is None else operands
         return find_slips(self.place, form, operand_rules(row, form), given)
 
@@ -100,7 +100,7 @@ class InstructionCheck:
         advice = f"Did you mean {meant}?" if meant else "Define its .func above this kernel, or declare it .extern."
         return self.cause(f"There is no function {target}. {advice}")
 
-    def operands(self, row: Row) -> Cause | None:
+    def operands(self, row: FormRow) -> Cause | None:
         form, operands = self.form, self.instruction.operands
         slips = self.slips(row, form)
         if slips is None:
@@ -120,7 +120,7 @@ class InstructionCheck:
         aside = f" As they are, the operands fit {other}." if registers else ""
         return self.cause(reason + aside, self.mended(form, slips))
 
-    def count(self, row: Row, form: Form) -> Cause:
+    def count(self, row: FormRow, form: Form) -> Cause:
         rules, operands = operand_rules(row, form), self.instruction.operands
         least = sum(not rule.is_optional for rule in rules)
         wanted = count_of(least, "operand") if least == len(rules) else f"{least} to {len(rules)} operands"
@@ -140,11 +140,11 @@ class InstructionCheck:
                 reason += f" To update {print_operands(operands[:1])}, name it twice: {again}"
         return self.cause(reason)
 
-    def manual(self, row: Row, form: Form) -> str:
+    def manual(self, row: FormRow, form: Form) -> str:
         meaning = glossary.meaning(form, list(map(str, operand_rules(row, form))))
         return f"In {usage(row, form).removesuffix(';')}: {meaning}."
 
-    def swapped(self, row: Row, slips: Mapping[int, Slip]) -> Cause | None:
+    def swapped(self, row: FormRow, slips: Mapping[int, Slip]) -> Cause | None:
         form, operands = self.form, self.instruction.operands
         rules = operand_rules(row, form)
         # With one slip, a wrong order is likely only where the result would go to something that can take none.

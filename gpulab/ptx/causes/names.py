@@ -14,7 +14,7 @@ _OTHER_NAMES = {found.in_cuda.lower(): name for name, found in SPECIAL_REGISTERS
 _OTHER_NAMES |= {"threadid": "%tid", "blockid": "%ctaid", "bid": "%ctaid", "warpsize": "WARP_SZ"}
 
 
-class Unknown(NamedTuple):
+class UnknownName(NamedTuple):
     reason: str
     meant: str | None = None
     declaration: str | None = None
@@ -33,7 +33,7 @@ class FunctionNames:
         )
 
 
-class Place(NamedTuple):
+class StatementPlace(NamedTuple):
     """One statement of a function."""
 
     names: FunctionNames
@@ -54,37 +54,39 @@ class Place(NamedTuple):
         stem = "%" + re.sub(r"\W", "_", stem.lstrip("%"))
         return next(name for name in (stem + "_" * n for n in itertools.count()) if not self.knows(name))
 
-    def unknown(self, name: str, kind: str) -> Unknown:
+    def unknown(self, name: str, kind: str) -> UnknownName:
         """`kind` is the type that a register would need here."""
         base, dot, axis = name.partition(".")
         variables = self.names.variables
         if found := Declared(variables).find(base):
             if found.line >= self.names.body.statements[self.at].line:
-                return Unknown(f"{base} is used before line {found.line} declares it. Move that line up.")
-            return Unknown(
+                return UnknownName(f"{base} is used before line {found.line} declares it. Move that line up.")
+            return UnknownName(
                 f"Line {found.line} declares {base} inside braces, and it ends with them. Move that line out."
             )
         stem, number = re.findall(r"(.*?)(\d*)$", base)[0]
         for family in variables:
             if family.count and family.name == stem and number and int(number) >= family.count:
-                return Unknown(
+                return UnknownName(
                     f"Line {family.line} declares {stem}<{family.count}>, which ends at {stem}{family.count - 1}. "
                     f"For {base}, make that {stem}<{int(number) + 1}>."
                 )
             if family.count and family.name == base:
-                return Unknown(f"Line {family.line} declares {base}0 to {base}{family.count - 1}, but no {base}.")
+                return UnknownName(f"Line {family.line} declares {base}0 to {base}{family.count - 1}, but no {base}.")
         other = base.removeprefix("%") if base.startswith("%") else f"%{base}"
         if found := self.variable(other):
-            return Unknown(f"{base} is not declared. Line {found.line} calls it {other}.", other + dot + axis)
+            return UnknownName(f"{base} is not declared. Line {found.line} calls it {other}.", other + dot + axis)
         if special := _special_meant(base, has_axis=bool(dot)):
-            return Unknown(f"PTX has no {base}. Its name for that is {special}.", special + dot + axis)
+            return UnknownName(f"PTX has no {base}. Its name for that is {special}.", special + dot + axis)
         spelled = {each.name + number if each.count else each.name: each for each in variables}
         # A declaration that nothing uses is the likelier one to have been meant.
         unused = (each for each in spelled if each not in self.names.used)
         if (meant := closest(base, unused, 0.7)) and self.names.used[base] > 1:
-            return Unknown(f"{base} is not declared. Line {spelled[meant].line} declares {meant}: is that misspelt?")
+            return UnknownName(
+                f"{base} is not declared. Line {spelled[meant].line} declares {meant}: is that misspelt?"
+            )
         if meant := meant or closest(base, spelled, 0.75):
-            return Unknown(
+            return UnknownName(
                 f"{base} is not declared. Did you mean {meant}, from line {spelled[meant].line}? "
                 f"If not, declare it with .reg .{kind} {base};",
                 meant + dot + axis if self.knows(meant) else None,
@@ -94,25 +96,25 @@ class Place(NamedTuple):
         )
         fitting = (each for each in spare if f".{kind}" in each.qualifiers)
         aside = next((f" Line {each.line} declares {each.name}, which nothing uses." for each in fitting), "")
-        return Unknown(f"{base} is not declared.{aside}", declaration=None if dot else f".reg .{kind} {base};")
+        return UnknownName(f"{base} is not declared.{aside}", declaration=None if dot else f".reg .{kind} {base};")
 
-    def unknown_parameter(self, name: str) -> Unknown:
+    def unknown_parameter(self, name: str) -> UnknownName:
         function = self.names.body.function
         names = [each.name for each in function.parameters]
         meant = closest(name, names, 0.75) or closest(name, (each for each in names if each not in self.names.used), 0)
         if not meant:
-            return Unknown(f"{function.name} has no parameter {name}. Add one at line {function.line}.")
+            return UnknownName(f"{function.name} has no parameter {name}. Add one at line {function.line}.")
         line = function.parameters[names.index(meant)].line
-        return Unknown(f"{function.name} has no parameter {name}. Did you mean {meant}, from line {line}?", meant)
+        return UnknownName(f"{function.name} has no parameter {name}. Did you mean {meant}, from line {line}?", meant)
 
-    def unknown_label(self, name: str) -> Unknown:
+    def unknown_label(self, name: str) -> UnknownName:
         if name in self.names.labels:
-            return Unknown(f"The label {name} is inside braces that this line is not in.")
+            return UnknownName(f"The label {name} is inside braces that this line is not in.")
         lines = {each.name: each.line for each in self.names.body.statements if isinstance(each, Label)}
         unused = (label for label in lines if label not in self.names.used)
         if meant := closest(name, unused, 0) or closest(name, lines):
-            return Unknown(f"There is no label {name}. Did you mean {meant}, at line {lines[meant]}?", meant)
-        return Unknown(f"There is no label {name}. Put {name}: on a line before the instruction to jump to.")
+            return UnknownName(f"There is no label {name}. Did you mean {meant}, at line {lines[meant]}?", meant)
+        return UnknownName(f"There is no label {name}. Put {name}: on a line before the instruction to jump to.")
 
 
 def _special_meant(name: str, has_axis: bool) -> str | None:

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from gpulab.ptx.causes.addresses import check_address
-from gpulab.ptx.causes.names import Place
+from gpulab.ptx.causes.names import StatementPlace
 from gpulab.ptx.causes.slips import Slip
 from gpulab.ptx.causes.values import ValueCheck, type_of, vector_length
 from gpulab.ptx.forms import Form
@@ -27,7 +27,7 @@ def pairings(rules: Sequence[OperandRule], count: int) -> Iterator[list[OperandR
 
 
 def find_slips(
-    place: Place, form: Form, rules: Sequence[OperandRule], operands: Sequence[Operand]
+    place: StatementPlace, form: Form, rules: Sequence[OperandRule], operands: Sequence[Operand]
 ) -> dict[int, Slip] | None:
     """By the operand's position. None if their number is wrong."""
     attempts = (
@@ -41,7 +41,7 @@ def find_slips(
     return min(attempts, key=len, default=None)
 
 
-def check_operand(place: Place, form: Form, rule: OperandRule, operand: Operand) -> Slip | None:
+def check_operand(place: StatementPlace, form: Form, rule: OperandRule, operand: Operand) -> Slip | None:
     if rule.role is Role.LABEL:
         return _check_label(place, form, operand)
     base, offset = split_sum(operand) or (None, 0)
@@ -66,7 +66,7 @@ def check_operand(place: Place, form: Form, rule: OperandRule, operand: Operand)
     return _check_registers(place, form, rule, operand)
 
 
-def unknown_name(place: Place, operand: Operand | str, kind: str) -> Slip | None:
+def unknown_name(place: StatementPlace, operand: Operand | str, kind: str) -> Slip | None:
     if isinstance(operand, Name) and not place.knows(operand.text):
         return Slip.of_name(operand.text, place.unknown(operand.text, kind))
     parts = operand.items if isinstance(operand, Brackets) else operand.parts if isinstance(operand, Expression) else ()
@@ -83,7 +83,7 @@ def _with_part(whole: Operand | str, index: int, part: Operand) -> Operand:
     return Expression((*whole.parts[:index], part, *whole.parts[index + 1 :]))
 
 
-def _check_label(place: Place, form: Form, operand: Operand) -> Slip | None:
+def _check_label(place: StatementPlace, form: Form, operand: Operand) -> Slip | None:
     text = print_operands([operand])
     if place.is_label(text):
         return None
@@ -92,7 +92,7 @@ def _check_label(place: Place, form: Form, operand: Operand) -> Slip | None:
     return Slip(f"{form} jumps to a label, and {text} is not one. To jump on a condition, write @%p {form} LABEL;")
 
 
-def _check_registers(place: Place, form: Form, rule: OperandRule, operand: Operand) -> Slip | None:
+def _check_registers(place: StatementPlace, form: Form, rule: OperandRule, operand: Operand) -> Slip | None:
     """One register or constant, or several in braces."""
     items = operand.items if isinstance(operand, Brackets) and operand.opener == "{" else None
     if items is None and ((rule.length or 1) == 1 or operand == Name("_")):

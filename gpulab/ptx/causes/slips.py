@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpulab.ptx.causes.names import Unknown
+from gpulab.ptx.causes.names import UnknownName
 from gpulab.ptx.tree import Name, Operand
 
 
@@ -19,7 +19,7 @@ class Slip(NamedTuple):
     """Another type on the instruction might mend it too."""
 
     @classmethod
-    def of_name(cls, name: str, unknown: Unknown) -> Slip:
+    def of_name(cls, name: str, unknown: UnknownName) -> Slip:
         if unknown.declaration:
             return cls(unknown.reason, Name(name), (unknown.declaration,))
         return cls(unknown.reason, Name(unknown.meant) if unknown.meant else None)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from gpulab.ptx import instruction_set
 from gpulab.ptx.causes.cause import C_TYPES, closest, dotted, likeness
-from gpulab.ptx.forms import Fit, Form, is_type
-from gpulab.ptx.instruction_set import Row
+from gpulab.ptx.forms import Form, FormFit, is_type
+from gpulab.ptx.instruction_set import FormRow
 from gpulab.ptx.tree import DECLARED_TYPES
 
 _OTHER_NAMES = {
@@ -48,7 +48,7 @@ _NEEDS = {
 
 class Respelling(NamedTuple):
     form: Form
-    row: Row
+    row: FormRow
     removed: tuple[str, ...]
     added: tuple[str, ...]
 
@@ -108,7 +108,7 @@ def _usual_name(opcode: str, word: str) -> str:
     return word if word in known else C_TYPES.get(word.lower()) or closest(word, known, 1) or word
 
 
-def _completions(found: Fit, extra: Sequence[str]) -> Iterator[tuple[str, ...]]:
+def _completions(found: FormFit, extra: Sequence[str]) -> Iterator[tuple[str, ...]]:
     """Fill the slots that must be filled, and those that a misspelt word may have been meant for."""
     options: list[Sequence[str | None]] = []
     for index, slot in enumerate(found.slots):
@@ -121,7 +121,7 @@ def _completions(found: Fit, extra: Sequence[str]) -> Iterator[tuple[str, ...]]:
     return (tuple(filter(None, chosen)) for chosen in itertools.product(*options))
 
 
-def _respelling(form: Form, row: Row, modifiers: tuple[str, ...]) -> Respelling:
+def _respelling(form: Form, row: FormRow, modifiers: tuple[str, ...]) -> Respelling:
     removed, added = list(form.modifiers), []
     for word in modifiers:
         removed.remove(word) if word in removed else added.append(word)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpulab.ptx.causes.conversions import convert, describe, float_bits, takes_constant
-from gpulab.ptx.causes.names import Place
+from gpulab.ptx.causes.names import StatementPlace
 from gpulab.ptx.causes.slips import Slip
 from gpulab.ptx.constants import Constant, evaluate
 from gpulab.ptx.forms import Form
@@ -42,7 +42,7 @@ def vector_length(variable: Variable) -> int | None:
 
 @dataclass
 class ValueCheck:
-    place: Place
+    place: StatementPlace
     form: Form
     rule: OperandRule
 

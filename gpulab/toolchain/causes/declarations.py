@@ -69,7 +69,9 @@ def _unmarked_function(complaint: Complaint) -> str | Elsewhere | None:
         is_kernel = re.search(rf"\bvoid\s+{function.function}\b", function.head)
         if is_kernel and not _is_mentioned(subject, function):
             return f"{_not_a_kernel(subject, function)} If it is only for kernels to call, write __device__ instead."
-        return _for_device(subject, function)
+        if _is_mentioned(subject, function):
+            return _for_device(subject, function)
+        return f"{_for_device(subject, function)} If it is host code, remove it and launch the kernel from Python."
     if complaint.says("call cannot be configured|kernel call to non-global function"):
         launched = complaint.has(r"(\w+)\s*(?:<[^<>]*>\s*)?<<<")
         if launched and (function := next(_defined(subject, launched[1]), None)):

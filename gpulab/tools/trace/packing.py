@@ -60,7 +60,7 @@ def pack(history: History, fault: KernelFault | None) -> PackedTrace:
         "source": highlight(text[blank:], history.listing.language),
         "isCompiled": bool(history.listing.compiled),
         "fault": str(fault).splitlines()[0] if fault else None,
-        "arrays": [array._asdict() for array in addressed(history)],
+        "arrays": [array._asdict() | {"address": str(array.address)} for array in addressed(history)],
         "registers": registers,
     }
     steps = _steps(history, fault, {key: number for number, key in enumerate(writes)}, paths)

@@ -119,7 +119,7 @@ def _as_addresses(history: History, values: Values) -> tuple[str, list[str]]:
     name, start, size, itemsize, lead = min(near, key=lambda a: max(a.address - low, low + 1 - a.address - a.size, 0))
     if start < 1 << 32 and not (start <= low <= start + size and low % itemsize == 0):  # It may be just a number.
         return "", []
-    indices = (values.data.astype(np.float64) - start - lead) / itemsize
+    indices = np.array([(address - start - lead) / itemsize for address in values.data.tolist()])
     return f" = &{name}[…]", _texts(np.ma.MaskedArray(indices, values.mask), "")
 
 
