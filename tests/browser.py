@@ -35,6 +35,8 @@ _SETTINGS = {
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},  # Keep every cell in the page.
     "@jupyterlab/statusbar-extension/plugin": {"visible": False},
 }
+_WITH_NO_KERNEL = re.compile(r".*reading 'kernel'\)\n.*/@jupyter-widgets/")
+"""ipywidgets' extension fails so in any notebook that has no kernel."""
 _numbers = itertools.count(1)
 
 
@@ -104,7 +106,7 @@ class Lab:
         page.set_default_timeout(_PATIENCE * 1000)
         self.page, self.folder, self.expect = page, folder, expect
         self.errors = []
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
         page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
 
     def _notebook(self, script, argument=None):
@@ -250,6 +252,6 @@ def lab(jupyterlab):
     jupyterlab.theme("light")
     jupyterlab.errors.clear()
     yield jupyterlab
-    errors = list(jupyterlab.errors)
+    errors = [error for error in jupyterlab.errors if not _WITH_NO_KERNEL.match(error)]
     jupyterlab.close()
-    assert not errors, f"The browser's console has errors: {errors}"
+    assert not errors, "The browser's console has errors:\n" + "\n".join(errors)

@@ -54,7 +54,7 @@ LOOKS = {
     # Tables
     "table": "margin:4px 0;border-collapse:collapse;table-layout:auto;font-size:inherit",
     "row": "background:none",
-    "folding": "display:flex;flex-wrap:wrap-reverse",
+    "folding": "display:flex;flex-wrap:wrap-reverse;padding:0",
     "cell": "padding:2px 14px 2px 0;text-align:left;vertical-align:top;background:none;max-width:none",
     "figure": "display:block;box-sizing:border-box;padding:0 6px;text-align:left;line-height:19px;max-width:none",
     "value": "padding:0 3px;text-align:left;vertical-align:top;line-height:16px;max-width:none",

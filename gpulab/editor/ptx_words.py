@@ -104,7 +104,7 @@ parity: names the phase by its lowest bit
 OPERANDS = _read("""
 mask: a bit for each lane that takes part; 0xffffffff is the whole warp
 fns.mask: the bits to search
-lane: a lane's number, a distance or an XOR mask, as the mode says
+shfl.b: a lane's number, a distance or an XOR mask, as the mode says
 clamp: the last lane to read from: 31 for a whole warp, but 0 with .up
 number: which of the block's barriers, from 0 to 15
 threads: how many threads take part, a multiple of 32; by default the whole block

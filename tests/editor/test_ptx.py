@@ -112,7 +112,7 @@ def test_taking_any_offered_modifier_leads_to_a_whole_form(opcode):
         ),
         ("fma.rn.f32 %f0, %f1, %f2, %f3;", ["Example:\n  fma.rn.f32 %f1, %f2, %f3, %f4;"]),
         ("mul.wide.u32 %table, ", ["d: a .u64 register, written", "a: a .u32 register or a constant"]),
-        ("@%done shfl.sync.do^wn.b32", ["d, a, lane, clamp, mask;", "0xffffffff is the whole warp"]),
+        ("@%done shfl.sync.do^wn.b32", ["d, a, b, clamp, mask;", "0xffffffff is the whole warp"]),
         ("redux", ["sm_80 (Ampere) or later", "redux.sync(.and|.or|.xor).b32"]),
         ("atom.global.add.f64 ", ["sm_60 or later"]),
         ("wgmma.fence", ["--arch sm_90a"]),

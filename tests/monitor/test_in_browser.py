@@ -290,6 +290,6 @@ def test_the_last_picture_outlives_the_kernel_and_says_that_it_is_not_live(lab):
         exported.route("**/*", lambda route: route.abort())  # It asks for MathJax and RequireJS.
         exported.set_content(HTMLExporter().from_filename(str(lab.path))[0])
         expect_last_picture(lab, exported.locator(".jp-CodeCell").nth(1))
-    # JupyterLab's own, for a widget that is gone, a kernel that has ended, and a notebook that has none.
-    logged = "widget model not found|debugger state|reading 'kernel'"
+    # JupyterLab's own, for a widget that is gone and a kernel that has ended.
+    logged = "widget model not found|debugger state"
     lab.errors[:] = [error for error in lab.errors if not re.search(logged, error)]

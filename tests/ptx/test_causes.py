@@ -117,7 +117,7 @@ NAMED = [
     ("add.u32 %r1, 4;", "takes 3 operands, and this has 2. In add.u32 d, a, b: d = a + b"),
     ("add.u32 %r1, 4;", "add.u32 %r1, %r1, 4;"),
     ("mad.lo.u32 %r1, %r2, %r3;", "takes 4 operands, and this has 3"),
-    ("shfl.sync.down.b32 %r1, %r2, 1;", "d, a, lane, clamp, mask"),
+    ("shfl.sync.down.b32 %r1, %r2, 1;", "d, a, b, clamp, mask"),
     ("mov.u32 %r4, 0;", "make that %r<5>"),
     ("ld.global.f32 %f1, [%r1];", "needs a 64-bit integer as its address, but line 2 declares %r1 as .u32"),
     ("ld.global.f32 %f1, [%rd1+%i*4];", "plus a constant number of bytes"),
