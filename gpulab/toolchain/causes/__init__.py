@@ -50,5 +50,11 @@ def with_causes(diagnostics: Sequence[Diagnostic], text: str, is_program: bool =
 
 
 def _follows(later: Complaint, earlier: Complaint) -> bool:
-    """It is on the same line, or misses a name that the earlier line may have been meant to declare."""
-    return later.line == earlier.line or later.unknown in re.findall(r"\w+", earlier.row)
+    """It is on the same line, or about what the earlier line failed to declare."""
+    if later.line == earlier.line:
+        return True
+    if (container := earlier.has(r"\bstd::(\w+)\s*<")) and later.function is earlier.function:
+        if later.says(rf"\b{container[1]}<"):
+            return True
+    launched = later.says(r"kernel call to non-global function '(\w+)'")
+    return (launched[1] if launched else later.unknown) in re.findall(r"\w+", earlier.row)
