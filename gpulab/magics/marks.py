@@ -67,6 +67,7 @@ class Marks:
         """The id and the text of the cell that is running."""
         self._compiled: list[Document] = []
         self._show_warning = warnings.showwarning
+        self._earlier_error: BaseException | None = None
 
     def start_cell(self, info: Any) -> None:
         """A cell with no id is from a terminal, or is being run by another cell, as under `%%capture`."""
@@ -75,6 +76,7 @@ class Marks:
         if not self._cell:
             self._shell.events.register("post_run_cell", self._end_cell)
         self._cell, self._code, self._compiled = cell, info.raw_cell, []
+        self._earlier_error = getattr(sys, "last_value", None)
         self._marks = {mark: maker for mark, maker in self._marks.items() if cell not in (maker, mark.cell)}
         if warnings.showwarning != self._note_warning:
             self._show_warning, warnings.showwarning = warnings.showwarning, self._note_warning
@@ -102,7 +104,8 @@ class Marks:
         if result is None:
             return
         sanitize = sys.modules.get("gpulab.tools.sanitize")  # Until something imports it, there are no findings.
-        if error := result.error_in_exec:
+        shown = getattr(sys, "last_value", None)  # An older IPython's %%time shows an error, and does not raise it.
+        if error := result.error_in_exec or (None if shown is self._earlier_error else shown):
             self._note_error(error)
         elif sanitize and isinstance(result.result, sanitize.Findings):
             for finding in result.result:
@@ -112,7 +115,7 @@ class Marks:
         self._shell.events.unregister("post_run_cell", self._end_cell)
         if warnings.showwarning == self._note_warning:
             warnings.showwarning = self._show_warning
-        self._cell, self._code, self._compiled = "", "", []
+        self._cell, self._code, self._compiled, self._earlier_error = "", "", [], None
         if self._sent != list(self._marks):
             self._sent = list(self._marks)
             data = {MIME_TYPE: {"marks": [mark._asdict() for mark in self._sent]}}

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 import weakref
+from importlib import resources
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,7 +23,7 @@ from gpulab.widgets.controls import close_all
 from gpulab.widgets.devices import PICTURE_INTERVAL, UNATTENDED, Dashboard
 from gpulab.widgets.occupancy import Explorer
 from tests.monitor.recordings.record_occupancy import kernel_text
-from tests.support import ROOT, run_python
+from tests.support import run_python
 
 
 class ManualRecorder(Recorder):
@@ -229,7 +230,7 @@ def test_an_error_in_drawing_the_picture_too_is_shown_and_not_raised(board, monk
 
 @pytest.mark.parametrize("name", ["widgets/devices", "widgets/occupancy", "widgets/outputs", "magics/monitor"])
 def test_a_view_reads_no_private_member_of_anything_else(name):
-    tree = ast.parse((ROOT / "gpulab" / f"{name}.py").read_text("utf-8"))
+    tree = ast.parse((resources.files("gpulab") / f"{name}.py").read_text("utf-8"))
     members = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"]
     private = {node.attr for node in members if re.fullmatch("_.*[^_]", node.attr)}
     assert private <= {"_replace", "_view_count"}  # A named tuple's, and ipywidgets' own.

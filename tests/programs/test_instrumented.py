@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
+pytest.importorskip("cuda.bindings")
+
 import gpulab
 from gpulab.backends import selection
 from gpulab.programs.building import build_program
