@@ -12,6 +12,9 @@ function half(bits: number): number {
   return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
 }
 
+/** It is the upper half of a float32. */
+const bfloat16 = (bits: number) => new DataView(Uint32Array.of(bits << 16).buffer).getFloat32(0, true);
+
 /** The number with the fewest digits that rounds to this float32. */
 function shortest(value: number): number {
   for (let digits = 1; digits < 9; digits++) {
@@ -37,12 +40,25 @@ export function integer(bytes: DataView, kind: Kind): bigint {
 
 export function numberText(bytes: DataView, kind: Kind): string {
   const size = bytes.byteLength;
+  if (kind === "bf16") return floatText(bfloat16(bytes.getUint16(0, true)), true);
   if (kind !== "f") {
     const value = integer(bytes, kind);
     return kind === "V" ? `0x${value.toString(16).padStart(2 * size, "0")}` : String(value);
   }
   if (size === 8) return floatText(bytes.getFloat64(0, true), false);
   return floatText(size === 4 ? bytes.getFloat32(0, true) : half(bytes.getUint16(0, true)), true);
+}
+
+/** The numbers in a register, each with what follows the register's name, as in gpulab/tools/trace/formats.py. */
+export function readableRows(kind: Kind): [label: string, text: (bytes: DataView) => string][] {
+  if (kind === "f64/2") return [[" (half a double)", (bytes) => numberText(bytes, "V")]];
+  if (kind !== "f16x2" && kind !== "bf16x2") return [["", (bytes) => numberText(bytes, kind)]];
+  const textAt = (offset: number) => (bytes: DataView) =>
+    numberText(new DataView(bytes.buffer, offset, 2), kind === "f16x2" ? "f" : "bf16");
+  return [
+    [" low", textAt(0)],
+    [" high", textAt(2)],
+  ];
 }
 
 /** A long fraction is cut after four figures, and an ellipsis says so. */

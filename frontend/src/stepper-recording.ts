@@ -1,7 +1,7 @@
 // A trace as gpulab/tools/trace/packing.py packs it, and the registers and shared memory after any of its steps.
 
-/** NumPy's letters: float, signed, unsigned, boolean, and bare bytes. */
-export type Kind = "f" | "i" | "u" | "b" | "V";
+/** NumPy's letters for float, signed, unsigned, boolean and bare bytes, and then the floats that it has no type for. */
+export type Kind = "f" | "i" | "u" | "b" | "V" | "bf16" | "f16x2" | "bf16x2" | "f64/2";
 
 /** What a step does. Its numbers, but for `line` and `frame`, are places in the trace's lists. */
 export interface Action {

@@ -2,7 +2,7 @@
 
 import { type Cell, Grid, type Row } from "./stepper-grid";
 import { Follower, type Mark, type Markup } from "./stepper-markup";
-import { asIndices, integer, numberText } from "./stepper-numbers";
+import { asIndices, integer, numberText, readableRows } from "./stepper-numbers";
 import { at, type Recording, type SharedVariable, type Write } from "./stepper-recording";
 
 const LISTING_ROWS = 11;
@@ -112,7 +112,7 @@ class Lanes {
   }
 }
 
-function registerRow(recording: Recording, write: Write, { step, warp }: Choice, words: Uint32Array): Row {
+function registerRows(recording: Recording, write: Write, { step, warp }: Choice, words: Uint32Array): Row[] {
   const [{ trace }, { reads, lanes }] = [recording, recording.action(step)];
   const [{ name, size }, active] = [
     at(trace.registers, write.register),
@@ -124,13 +124,19 @@ function registerRow(recording: Recording, write: Write, { step, warp }: Choice,
   const mayPoint = "iu".includes(write.kind) && size >= 4;
   const addresses = mayPoint ? values.map((bytes) => bytes && integer(bytes, write.kind)) : [];
   const indices = asIndices(addresses, trace.arrays);
-  const texts = indices?.texts ?? values.map((bytes) => (bytes ? numberText(bytes, write.kind) : ""));
   const mark = (lane: number): Mark | null => {
     if (write.step === step && hasLane(write.mask, warp, lane)) return "written";
     return reads.includes(write.register) && hasLane(active, warp, lane) ? "read" : null;
   };
-  const cells = texts.map((text, lane) => ({ text, mark: mark(lane) }));
-  return { label: indices ? `${name} = &${indices.name}[…]` : name, cells };
+  const row = (label: string, texts: string[]): Row => ({
+    label: name + label,
+    cells: texts.map((text, lane) => ({ text, mark: mark(lane) })),
+  });
+  if (indices) return [row(` = &${indices.name}[…]`, indices.texts)];
+  return readableRows(write.kind).map(([label, text]) => {
+    const texts = values.map((bytes) => (bytes ? text(bytes) : ""));
+    return row(label, texts);
+  });
 }
 
 class SharedGrid {
@@ -192,7 +198,7 @@ export class Scene {
     const all = recording.latestWrites(step);
     const writes = choice.showsAllRegisters ? all : all.slice(0, LATEST_REGISTERS);
     const cut = writes.length < all.length ? `the latest ${writes.length} of ${all.length}` : "";
-    const rows = words ? writes.map((write) => registerRow(recording, write, choice, words)) : [];
+    const rows = words ? writes.flatMap((write) => registerRows(recording, write, choice, words)) : [];
     const remark = words ? cut : `were left out. trace[${step}].registers has them.`;
     this.registers.show(`Registers of warp ${warp}`, remark, rows);
     for (const shared of this.shared) shared.show(step, recording.lineStart(step));

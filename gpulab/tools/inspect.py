@@ -27,12 +27,13 @@ from gpulab.toolchain.assembler import Assembler
 from gpulab.toolchain.cubin import read_cubin
 from gpulab.toolchain.diagnostics import CELL
 from gpulab.toolchain.disassembler import disassemble
-from gpulab.tools.occupancy import Occupancy, occupancy_for
+from gpulab.tools.occupancy import Occupancy, occupancy_for, uses_dynamic_shared
 
 _BLOCKS = (64, 128, 256, 512, 1024)
 _DEBUG_LABELS = ("$L__tmp", "$L__func_")  # Only the debug sections name these.
 _HEADER = ("version", "target", "address_size")
 _HINT = "Point at a line to see what it became, or at a PTX instruction to see what it does."
+_DYNAMIC = "Its dynamic shared memory is not counted above. kernel.occupancy(block, shared=...) counts it."
 
 
 @stored
@@ -55,17 +56,19 @@ class Inspection(Reported):
     _notes: Sequence[str]
 
     def _report(self) -> Report:
+        has_dynamic = _DYNAMIC in self._notes
         uses = {
             "Registers": "unknown" if self.registers is None else str(self.registers),
-            "Shared memory": size(self.shared_bytes),
+            "Shared memory": f"{size(self.shared_bytes)} + dynamic" if has_dynamic else size(self.shared_bytes),
             "Spills": "unknown" if self.spill_bytes is None else size(self.spill_bytes),
         }
         if self._occupancies:
             limits = dict.fromkeys(each.limited_by for _, each in self._occupancies if each.fraction < 1)
             blocks = " / ".join(str(threads) for threads, _ in self._occupancies)
             fractions = " / ".join(f"{each.fraction:.0%}" for _, each in self._occupancies)
+            bound = "at most " if has_dynamic else ""
             cause = f", limited by {' or '.join(limits)}" if limits else ""
-            uses[f"Occupancy with blocks of {blocks}"] = fractions + cause
+            uses[f"Occupancy with blocks of {blocks}"] = bound + fractions + cause
         panes = Panes(self._panes, _HINT if self.ptx else "This module is machine code alone.")
         parts: list[Part] = [Table(list(uses), [list(uses.values())]), panes, *map(Note, self._notes)]
         return Report(self._name, f"for {self.arch}", parts)
@@ -79,6 +82,8 @@ def inspect(kernel: NamedKernel, dynamic_shared: int = 0, comments: Sequence[str
     program = built.program
     if program.arch != loaded.build.program.arch:
         notes.append(f"To run here, this PTX is assembled for {loaded.build.program.arch} instead.")
+    if not dynamic_shared and uses_dynamic_shared(program, entry.symbol):
+        notes.append(_DYNAMIC)
     if comments:
         notes.append(f"To edit the PTX, paste it into a %%ptx cell, and launch it with {comments[-1]}")
     panes, lines = _text_panes(found, source, comments)

@@ -5,16 +5,14 @@ import math
 import weakref
 from typing import NamedTuple
 
-from gpulab.backends.protocol import Program
 from gpulab.compiler.build import Build
 from gpulab.compiler.footprint import footprint
 from gpulab.errors import GpuLabError
 from gpulab.launch_config import Shape
-from gpulab.ptx.analysis.symbols import SymbolGraph
 from gpulab.runtime import registry
 from gpulab.runtime.contents import Contents, Found
 from gpulab.runtime.last_shapes import last_shapes
-from gpulab.tools.occupancy import threads_allowed
+from gpulab.tools.occupancy import threads_allowed, uses_dynamic_shared
 
 
 class KernelNeeds(NamedTuple):
@@ -67,15 +65,8 @@ def _needs(found: Found) -> KernelNeeds:
     entry, program, known = found.entry, found.build.program, _as_built.setdefault(found.build, {})
     if entry.symbol not in known:
         static, barriers = footprint(program, entry.symbol)
-        dynamic = _uses_dynamic_shared(program, entry.symbol)
+        dynamic = uses_dynamic_shared(program, entry.symbol)
         known[entry.symbol] = KernelNeeds(
             entry.name, program.arch, entry.registers, static, barriers, threads_allowed(entry), dynamic
         )
     return known[entry.symbol]
-
-
-def _uses_dynamic_shared(program: Program, symbol: str) -> bool | None:
-    if not program.tree:
-        return None
-    unsized = {each.name for each in program.tree.variables if each.space == "shared" and not each.size}
-    return bool(unsized and unsized & SymbolGraph(program.tree).reachable([symbol]))

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpulab import multiprocessor as hardware
 from gpulab.backends import selection
+from gpulab.backends.protocol import Program
 from gpulab.compiler.entry import Entry
 from gpulab.compiler.footprint import footprint
 from gpulab.display.quantities import counted, size
 from gpulab.display.report import Note, Report, Reported, Table
 from gpulab.errors import UnsupportedError
 from gpulab.multiprocessor import MOST_REGISTERS, MOST_THREADS, WARP, Demand, Multiprocessor
+from gpulab.ptx.analysis.symbols import SymbolGraph
 from gpulab.runtime.contents import Found
 from gpulab.runtime.launcher import NamedKernel
 from gpulab.runtime.shape import Dimensions, make_shape
@@ -176,6 +178,14 @@ def explain_occupancy(occupancy: Occupancy) -> OccupancyExplanation:
 def threads_allowed(entry: Entry) -> range:
     required = math.prod(entry.required_block) if entry.required_block else None
     return range(required or 1, (required or entry.max_threads or MOST_THREADS) + 1)
+
+
+def uses_dynamic_shared(program: Program, symbol: str) -> bool | None:
+    """None for machine code with no PTX."""
+    if not program.tree:
+        return None
+    unsized = {each.name for each in program.tree.variables if each.space == "shared" and not each.size}
+    return bool(unsized and unsized & SymbolGraph(program.tree).reachable([symbol]))
 
 
 def occupancy_of(kernel: NamedKernel, block: Dimensions, shared: int) -> Occupancy:

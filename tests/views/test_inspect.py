@@ -139,3 +139,14 @@ def test_an_excerpt_leaves_other_functions_out():
 def test_an_indent_is_never_text_on_its_own_which_nbconvert_would_shorten():
     (row,) = highlight(["    float v;"], "cuda")
     assert re.match(r"<span[^>]*>    float</span>", row)
+
+
+def test_occupancy_is_an_upper_bound_for_a_kernel_with_dynamic_shared_memory(sim):
+    module = gpulab.compile_cuda(
+        """extern __shared__ float s[];
+        __global__ void staged(float* x) { s[threadIdx.x] = *x; __syncthreads(); *x = s[1]; }
+        __global__ void direct(float* x) { *x = 1; }"""
+    )
+    staged, direct = (repr(module[name].inspect()) for name in ("staged", "direct"))
+    assert "0 B + dynamic" in staged and "at most 100% / 100%" in staged and "shared=...) counts it" in staged
+    assert "dynamic" not in direct and "at most" not in direct

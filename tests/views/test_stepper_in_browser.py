@@ -16,7 +16,7 @@ from tests.views.test_trace import REVERSE
 TWO_A_LINE = ".entry k() {\n.reg .b32 %a;\nmov.u32 %a, 1; mov.u32 %a, 2;\nmov.u32 %a, 3; mov.u32 %a, 4;\nret; }"
 EVERY_KIND = """.func (.reg .f32 %half) halve(.reg .f32 %whole) { mul.f32 %half, %whole, 0.5; ret; }
 .entry k(.param .u64 x) {
-    .shared .align 8 .b8 doubles[320], bytes[40];
+    .shared .align 8 .b8 doubles[320], bytes[40], brains[80];
     .reg .pred %odd; .reg .b16 %h; .reg .s16 %short; .reg .b32 %t, %r, %at; .reg .b64 %x, %big; .reg .f32 %f; .reg .f64 %d;
     mov.u32 %t, %tid.x; ld.param.u64 %x, [x]; mad.wide.u32 %x, %t, 4, %x;
     ld.global.b32 %r, [%x]; cvt.rn.f16.f32 %h, %r; cvt.f64.f32 %d, %r;
@@ -25,6 +25,9 @@ EVERY_KIND = """.func (.reg .f32 %half) halve(.reg .f32 %whole) { mul.f32 %half,
     and.b32 %at, %t, 1; setp.eq.u32 %odd, %at, 1;
     mov.u32 %at, doubles; mad.lo.u32 %at, %t, 8, %at; @%odd st.shared.f64 [%at], %d; @!%odd st.shared.f64 [%at], 0d8000000000000000;
     mov.u32 %at, bytes; add.u32 %at, %at, %t; st.shared.u8 [%at], %short; ld.shared.u8 %r, [%at];
+    .reg .b16 %brain; .reg .b32 %pair, %brains, %low, %high;
+    cvt.rn.f16x2.f32 %pair, %f, 0fC0000000; cvt.rn.bf16x2.f32 %brains, 0f3F000000, %f; mov.b64 {%low, %high}, %d;
+    cvt.rn.bf16.f32 %brain, %f; mov.u32 %at, brains; mad.lo.u32 %at, %t, 2, %at; st.shared.b16 [%at], %brain;
     ld.global.f32 %f, [%x+8];
 }"""
 DRAWN = """view => ({

@@ -11,6 +11,7 @@ KERNEL = """.entry k(.param .u64 x, .param .u64 n) {{
     .local .align 4 .b8 frame[4];
     .reg .pred %p;
     .reg .b32 %t, %at, %a, %b, %c;
+    .reg .b16 %h, %g;
     .reg .u32 %u;
     .reg .b64 %x, %n, %d;
     .reg .f32 %f;
@@ -56,6 +57,28 @@ def test_a_register_has_the_kind_of_its_value(sim, body, expected):
     registers = traced(body)[-1].registers
     found = {name: registers[name][0].item() for name in expected}
     assert repr(found) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("body", "rows"),
+    [
+        ("cvt.rn.bf16.f32 %h, %f; mov.b16 %g, %h;", ["%h: 16.5 17.5", "%g: 16.5 17.5"]),
+        ("cvt.rn.f16x2.f32 %a, 0f3F000000, %f; mov.b32 %b, %a;", ["%b low: 16.5 17.5", "%b high: 0.5 in every"]),
+        ("cvt.rn.bf16x2.f32 %a, %f, 0fC0000000;", ["%a low: -2 in every", "%a high: 16.5 17.5"]),
+        ("cvt.rn.f16.f32 %h, %f; neg.f16 %g, %h; mov.b32 %a, {%h, %g};", ["%a low: 16.5 ", "%a high: -16.5 "]),
+        ("cvt.rn.bf16.f32 %h, %f; mov.b32 %a, {%h, %h};", ["%a low: 16.5 ", "%a high: 16.5 "]),
+        ("cvt.u16.u32 %h, %t; mov.b32 %a, {%h, %h};", ["%a: 0 65537 "]),
+        (
+            "cvt.f64.f32 %fd, %f; mov.b64 {%a, %b}, %fd; shfl.sync.down.b32 %c, %b, 1, 31, -1;",
+            ["%b (half a double): 0x40308000 0x40318000", "%c (half a double): 0x40318000"],
+        ),
+        ("cvt.f64.f32 %fd, %f; mov.b64 {%a, %b}, %fd; shr.u32 %c, %b, 20;", [f"%b: {0x40308000} ", "%c: 1027 "]),
+        ("cvt.rn.bf16.f32 %h, %f; st.shared.b16 [%at], %h;", ["s (64 of bfloat16)", "[0]: 16.5 · 17.5 ·"]),
+    ],
+)
+def test_floats_that_numpy_has_no_type_for_show_as_what_they_are(sim, body, rows):
+    shown = repr(traced(body)[-1]).replace("*", "")
+    assert [row for row in rows if row not in shown] == [], shown
 
 
 def test_a_register_can_hold_a_float_and_then_an_integer(sim):

@@ -17,6 +17,9 @@ from gpulab.ptx.tree import Instruction, names_in, type_size
 from gpulab.sim.tracing import ACTIVE, Key, Record, Shared
 
 FLOATS = ("f16", "f32", "f64")
+PART_OF_DOUBLE = "f64/2"
+"""A shuffle moves 32 bits, so a double crosses lanes in two registers."""
+_FORMATS = ("bf16", "f16x2", "bf16x2")
 _COPIED = {"mov": (0, 1), "shfl": (0, 1), "selp": (0, 1, 2), "slct": (0, 1, 2)}
 """The operands that hold the same bits."""
 _ACCESSES = ("ld", "ldu", "st")
@@ -44,9 +47,7 @@ def find_floats(
     shared: Mapping[int, Shared],
     arrays: Sequence[TypedRange],
 ) -> FoundFloats:
-    flow = _Copies(registers, shared, arrays, len(records[0].flags) if records else 0)
-    for step, record in enumerate(records):
-        flow.follow(step, record)
+    flow = _followed(records, registers, shared, arrays)
     flow.spread()
     # A register or a variable that holds floats, and nothing that is known to be an integer, holds only floats.
     for holder, values in flow.held.items():
@@ -55,6 +56,41 @@ def find_floats(
     flow.spread()
     written = ((step, write.key) for step, record in enumerate(records) for write in record.writes)
     return FoundFloats(frozenset(written) & flow.floats, frozenset(shared) & flow.floats)
+
+
+def find_formats(
+    records: Sequence[Record],
+    registers: Mapping[Key, tuple[str, str]],
+    shared: Mapping[int, Shared],
+    floats: frozenset[tuple[int, Key]],
+) -> dict[Hashable, str]:
+    """The values and the variables that hold floats in some other way than `find_floats` knows, and in which."""
+    flow = _followed(records, registers, shared, ())
+    flow.floats |= floats
+    flow.spread_formats()
+    for whole, part in flow.parts:
+        sizes = flow.sizes[whole[1]], flow.sizes[part[1]]
+        if sizes == (8, 4) and whole in floats and flow.is_untyped(part):
+            flow.formats[part] = PART_OF_DOUBLE
+        elif sizes == (4, 2) and flow.is_untyped(whole) and (part in floats or part in flow.formats):
+            flow.formats[whole] = "f16x2" if part in floats else "bf16x2"
+    flow.spread_formats()
+    for window in shared:
+        if flow.is_untyped(window) and any(flow.formats.get(value) == "bf16" for value in flow.held[window]):
+            flow.formats[window] = "bf16"
+    return flow.formats
+
+
+def _followed(
+    records: Sequence[Record],
+    registers: Mapping[Key, tuple[str, str]],
+    shared: Mapping[int, Shared],
+    arrays: Sequence[TypedRange],
+) -> "_Copies":
+    flow = _Copies(registers, shared, arrays, len(records[0].flags) if records else 0)
+    for step, record in enumerate(records):
+        flow.follow(step, record)
+    return flow
 
 
 def _roles(instruction: Instruction) -> list[str | None]:
@@ -68,6 +104,8 @@ def _roles(instruction: Instruction) -> list[str | None]:
             return types[-1] if opcode == "tex" else "u64"
         if copies or at in _COPIED.get(opcode, ()):
             return types[0] if types[0] in FLOATS else None
+        if opcode == "mma" and at in (1, 2) and types[1:2] in (["f16"], ["bf16"]):
+            return f"{types[1]}x2"
         if opcode in ("mma", "wmma") and 0 < at < len(operands) - 1 and "load" not in instruction.modifiers:
             return "f64" if types[0] == "f64" else "f32" if "store" in instruction.modifiers else "b32"
         return types[0 if at == 0 else -1]
@@ -96,6 +134,9 @@ class _Copies:
         self.stored: dict[tuple[int, int], Hashable] = {}
         self.floats: set[Hashable] = {window for window, variable in shared.items() if variable.type in FLOATS}
         self.integers: set[Hashable] = {window for window, variable in shared.items() if variable.type[0] in "su"}
+        self.formats: dict[Hashable, str] = {}
+        self.parts: list[tuple[tuple[int, Key], tuple[int, Key]]] = []
+        """A value, and a narrower one that a `mov` packed into it or took out of it."""
         self.roles: dict[str, list[tuple[str | None, list[str]]]] = {}
 
     def follow(self, step: int, record: Record) -> None:
@@ -126,6 +167,9 @@ class _Copies:
         if any(map(is_address, instruction.operands)):
             self._access(record, copied, element, active[0])
         elif copied:
+            self.parts += [
+                (one, other) for one in copied for other in copied if self.sizes[one[1]] > self.sizes[other[1]]
+            ]
             *sources, result = copied
             size = self.sizes[result[1]]
             for source in (source for source in sources if self.sizes[source[1]] == size):
@@ -145,8 +189,10 @@ class _Copies:
                 self._note(values, role if type_size(role) == self.sizes[key] else "b32")
         return copied
 
-    def _note(self, values: Iterable[Hashable], kind: str) -> None:
+    def _note(self, values: Sequence[Hashable], kind: str) -> None:
         (self.floats if kind in FLOATS else self.integers).update(values)
+        if kind in _FORMATS:
+            self.formats |= dict.fromkeys(values, kind)
 
     def _join(self, one: Hashable, other: Hashable) -> None:
         self.edges[one].append(other)
@@ -184,3 +230,14 @@ class _Copies:
                 if other not in self.floats and other not in self.integers:
                     self.floats.add(other)
                     pending.append(other)
+
+    def is_untyped(self, value: Hashable) -> bool:
+        return value not in self.floats and value not in self.integers and value not in self.formats
+
+    def spread_formats(self) -> None:
+        pending = list(self.formats)
+        while pending:
+            value = pending.pop()
+            for other in filter(self.is_untyped, self.edges.get(value, ())):
+                self.formats[other] = self.formats[value]
+                pending.append(other)

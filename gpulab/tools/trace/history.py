@@ -88,9 +88,13 @@ class History:
         """Of what that step wrote. One register can hold a float at one time and an integer at another."""
         return np.dtype(f"f{self.dtypes[key].itemsize}") if (written_at, key) in self.floats else self.dtypes[key]
 
+    def last_written(self, key: Key, index: int) -> int:
+        """The latest step, up to this one, that wrote the register."""
+        return self._writes[key][self._count(key, index) - 1][0]
+
     def register(self, key: Key, index: int) -> Values:
         count = self._count(key, index)
-        values = np.zeros(self.threads, self.dtype(key, self._writes[key][count - 1][0]))
+        values = np.zeros(self.threads, self.dtype(key, self.last_written(key, index)))
         unset = np.ones(self.threads, np.bool_)
         for position in reversed(range(count)):
             _, threads, bits = self._writes[key][position][1]

@@ -13,6 +13,7 @@ from gpulab.display.stepping import STATES
 from gpulab.errors import KernelFault
 from gpulab.ptx.glossary import explain
 from gpulab.sim.tracing import ACTIVE, Key, Write
+from gpulab.tools.trace.formats import Formats, formats_in
 from gpulab.tools.trace.history import History
 from gpulab.tools.trace.scene import addressed, describe, lane_states, shared_title
 
@@ -53,7 +54,8 @@ def pack(history: History, fault: KernelFault | None) -> PackedTrace:
     blocks = [_words(history, key, writes[key], key not in floats) for key in writes]
     text, (_, watched) = history.listing.text.rstrip().split("\n"), lane_states(history, -1, fault)
     blank = next(number for number, row in enumerate(text) if row.strip())
-    values, left_out = _within_budget(history, blocks, watched // 32 if fault else 0)
+    formats = formats_in(history)
+    values, left_out = _within_budget(history, formats, blocks, watched // 32 if fault else 0)
     data = {
         "threads": history.threads,
         "firstLine": blank + 1,
@@ -63,12 +65,16 @@ def pack(history: History, fault: KernelFault | None) -> PackedTrace:
         "arrays": [array._asdict() | {"address": str(array.address)} for array in addressed(history)],
         "registers": registers,
     }
-    steps = _steps(history, fault, {key: number for number, key in enumerate(writes)}, paths)
+    steps = _steps(history, formats, fault, {key: number for number, key in enumerate(writes)}, paths)
     return PackedTrace(data | steps | values, left_out)
 
 
 def _steps(
-    history: History, fault: KernelFault | None, registers: dict[Key, int], paths: dict[tuple[int, ...], int]
+    history: History,
+    formats: Formats,
+    fault: KernelFault | None,
+    registers: dict[Key, int],
+    paths: dict[tuple[int, ...], int],
 ) -> dict[str, Any]:
     instructions, lanes, masks, actions = _Distinct(), _Distinct(), _Distinct(), _Distinct()
 
@@ -88,6 +94,9 @@ def _steps(
     def mask(threads: NDArray[Any]) -> int:
         return masks.place(threads.astype(np.int16).tobytes(), _lane_bits, threads, history.threads)
 
+    def kind(index: int, key: Key) -> str:
+        return formats.get((index, key)) or history.dtype(key, index).kind
+
     steps = []
     for index, record in enumerate(history.records):
         own_fault = fault if index == len(history.records) - 1 else None
@@ -98,9 +107,7 @@ def _steps(
             "frame": paths[record.path],
             "lanes": lanes.place((record.flags, bool(own_fault)), lane_picture, index, own_fault),
             "reads": tuple(registers[key] for key in record.reads if key in registers),
-            "writes": tuple(
-                (registers[w.key], mask(w.threads), history.dtype(w.key, index).kind) for w in record.writes
-            ),
+            "writes": tuple((registers[w.key], mask(w.threads), kind(index, w.key)) for w in record.writes),
         }
         steps.append(actions.place(tuple(action.values()), dict, action))
     tables = {"instructions": instructions, "lanes": lanes, "masks": masks, "actions": actions}
@@ -155,7 +162,9 @@ def _gaps(elements: NDArray[Any]) -> list[int]:
     return gaps
 
 
-def _within_budget(history: History, blocks: list[NDArray[np.uint32]], first: int) -> tuple[dict[str, Any], str]:
+def _within_budget(
+    history: History, formats: Formats, blocks: list[NDArray[np.uint32]], first: int
+) -> tuple[dict[str, Any], str]:
     """The values: warp `first`'s registers, then the shared variables that fit, then the other warps that do."""
     warps: list[str | None] = [None] * -(-history.threads // 32)
     warps[first] = packed = _warp(blocks, first)
@@ -166,7 +175,8 @@ def _within_budget(history: History, blocks: list[NDArray[np.uint32]], first: in
             missing.append(f"the shared variable {variable.name}")
             continue
         room -= cost
-        described = {"title": shared_title(history, window), "kind": dtype.kind, "itemsize": dtype.itemsize}
+        kind = formats.get(window, dtype.kind)
+        described = {"title": shared_title(history, formats, window), "kind": kind, "itemsize": dtype.itemsize}
         shared.append(parts | described | {"length": -(-variable.size // dtype.itemsize)})
     for warp in (warp for warp in range(len(warps)) if warp != first):
         if (room := room - len(packed := _warp(blocks, warp))) < 0:

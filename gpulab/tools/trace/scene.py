@@ -9,6 +9,7 @@ from gpulab.display.value_grid import ValueCell, ValueGrid, number_text
 from gpulab.errors import KernelFault
 from gpulab.ptx.glossary import explain
 from gpulab.sim.tracing import ACTIVE, EXITED, JUMPS, WAITING, Key
+from gpulab.tools.trace.formats import Formats, formats_in, from_bfloat16, readable_rows
 from gpulab.tools.trace.history import History, Values
 
 _LINES, _INSTRUCTIONS, _REGISTERS, _SHARED_ROWS = 11, 11, 7, 33
@@ -60,7 +61,7 @@ def lane_states(history: History, index: int, fault: KernelFault | None) -> tupl
 def scene(history: History, index: int, fault: KernelFault | None) -> Scene:
     record, text = history.records[index], history.listing.text.rstrip().split("\n")
     states, first = lane_states(history, index, fault)
-    warp = first // 32
+    warp, formats = first // 32, formats_in(history)
     lowest = next(number for number, row in enumerate(text) if row.strip())
     around = next((r.line for r in reversed(history.records[: index + 1]) if r.line), lowest + 1) - 1
     start = max(min(around - _LINES // 2, len(text) - _LINES), lowest)
@@ -77,13 +78,13 @@ def scene(history: History, index: int, fault: KernelFault | None) -> Scene:
         describe(record.flags),
         states,
         warp,
-        _registers(history, index, warp),
-        [_shared(history, index, window) for window in history.shared],
+        _registers(history, formats, index, warp),
+        [_shared(history, formats, index, window) for window in history.shared],
         str(fault).splitlines()[0] if fault else None,
     )
 
 
-def _registers(history: History, index: int, warp: int) -> ValueGrid:
+def _registers(history: History, formats: Formats, index: int, warp: int) -> ValueGrid:
     record, lanes = history.records[index], slice(32 * warp, 32 * warp + 32)
     written: dict[Key, set[int]] = {}
     for write in record.writes:
@@ -92,14 +93,18 @@ def _registers(history: History, index: int, warp: int) -> ValueGrid:
     keys = dict.fromkeys([*(key for key in (*written, *record.reads) if key in known), *known])
     rows = []
     for key in list(keys)[:_REGISTERS]:
-        label, texts = _as_addresses(history, values := history.register(key, index)[lanes])
-        texts = texts or _texts(values, "")
+        values = history.register(key, index)[lanes]
+        if number_format := formats.get((history.last_written(key, index), key)):
+            by_label = {label: _texts(part, "") for label, part in readable_rows(values, number_format).items()}
+        else:
+            label, indices = _as_addresses(history, values)
+            by_label = {label: indices or _texts(values, "")}
         marks = [
             "written" if thread in written.get(key, ()) else "read" if key in record.reads and flags & ACTIVE else ""
             for thread, flags in enumerate(record.flags[lanes], lanes.start)
         ]
-        rows.append((history.names[key] + label, list(map(ValueCell, texts, marks))))
-    cut = f"the latest {len(rows)} of {len(keys)}" if len(rows) < len(keys) else ""
+        rows += [(history.names[key] + label, list(map(ValueCell, texts, marks))) for label, texts in by_label.items()]
+    cut = f"the latest {_REGISTERS} of {len(keys)}" if len(keys) > _REGISTERS else ""
     return ValueGrid(f"Registers of warp {warp}", cut, "lane", rows, merges=True)
 
 
@@ -123,13 +128,16 @@ def _as_addresses(history: History, values: Values) -> tuple[str, list[str]]:
     return f" = &{name}[…]", _texts(np.ma.MaskedArray(indices, values.mask), "")
 
 
-def shared_title(history: History, window: int) -> str:
+def shared_title(history: History, formats: Formats, window: int) -> str:
     variable, dtype = history.shared[window], history.shared_dtype(window)
-    return f"Shared memory: {variable.name} ({-(-variable.size // dtype.itemsize):,} of {dtype.name})"
+    element = "bfloat16" if window in formats else dtype.name
+    return f"Shared memory: {variable.name} ({-(-variable.size // dtype.itemsize):,} of {element})"
 
 
-def _shared(history: History, index: int, window: int) -> ValueGrid:
+def _shared(history: History, formats: Formats, index: int, window: int) -> ValueGrid:
     values = history.variable(window, index)
+    if window in formats:
+        values = from_bfloat16(values)
     marks = np.full(len(values), "", object)
     marks[history.touched(window, history.line_span(index)[0], index, True)] = "recent"
     marks[history.touched(window, index, index, False)] = "read"
@@ -142,4 +150,5 @@ def _shared(history: History, index: int, window: int) -> ValueGrid:
         part = slice(32 * row, 32 * row + 32)
         rows.append((f"[{part.start}]", list(map(ValueCell, _texts(values[part], "·"), marks[part]))))
     cut = f"{len(rows)} of its {count} rows" if len(rows) < count else ""
-    return ValueGrid(shared_title(history, window), cut, "bank" if values.itemsize == 4 else "+", rows)
+    heading = "bank" if history.itemsize(window) == 4 else "+"
+    return ValueGrid(shared_title(history, formats, window), cut, heading, rows)
