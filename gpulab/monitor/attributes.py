@@ -48,10 +48,17 @@ _CAPITALS = re.compile(
 # What people and `cudaDeviceProp` say, in the driver's words. Each is applied to a search in lower case, in this order.
 _SYNONYMS = {
     r"^(cu device attribute |cuda dev attr |[\w ]*props?\.)": "",
-    r"max threads dim": "max block dim",
-    r"max grid size": "max grid dim",
+    r"\b(how (many|much)|(number|amount|size) of|is|the)\b": "",
     r"\b(maximum|largest)\b": "max",
-    r"\bsh?mem\b": "shared memory",
+    r"/": " per ",
+    r"max threads dim": "max block dim",
+    r"grid size": "max grid dim",
+    r"block size": "max threads per block",
+    r"\b(sh?mem|shared mem(ory)?)( size)?\b": "shared memory",
+    r"opt-in": "optin",
+    r"\bfp(?=32|64)": "float",
+    r"timeout enabled": "timeout",
+    r"device overlap": "gpu overlap",
     r"\bregs\b": "registers",
     r"\bsms?\b": "multiprocessor",
 }
