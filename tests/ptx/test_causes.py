@@ -112,6 +112,34 @@ MENDED = [
     ("mov.u32 %r1, 0; # Count.", "A comment starts with //", "// Count."),
     ("mov.u32 %r1, 0; ; start at zero", "A comment starts with //", "// start at zero"),
     ("reg .u32 %z;", "starts with a dot", ".reg .u32 %z;"),
+    ("st.global.v2.f32 [%rd1], {%f1, 1};", "1 is an integer", "{%f1, 1.0};"),
+    ("mov.b64 %r1, {%r2, %r3};", "declares %r1 as .u32", "{%r2, %r3};"),
+    ("{ mov.u32 %r1, 0; };", "no statement before it", "{ mov.u32 %r1, 0; }"),
+    ("setp.neq.u32 %p, %r1, %r2;", "no modifier .neq", "setp.ne.u32"),
+    ("setp.lte.u32 %p, %r1, %r2;", "no modifier .lte", "setp.le.u32"),
+    ("setp.geq.f32 %p, %f1, %f2;", "no modifier .geq", "setp.ge.f32"),
+    ("shfl.sync.xor.b32 %r1, %r2, 1, 31, -1;", "no modifier .xor", "shfl.sync.bfly.b32"),
+    ("ld.acquire.global.u32 %r1, [%rd1];", "for which threads it holds", "ld.acquire.gpu."),
+    ("cvt.u32.u64 %rd1, %r1;", "types are in the wrong order", "cvt.u64.u32 %rd1, %r1;"),
+    ("@%p cvt.u32.f32 %f1, %r1;", "types are in the wrong order", "@%p cvt.rn.f32.u32 %f1, %r1;"),
+    ("!@%p bra DONE;", "negated after its @", "@!%p bra DONE;"),
+    ("@(!%p) bra DONE;", "no brackets", "@!%p bra DONE;"),
+    ("bra %p, DONE;", "as a guard", "@%p bra DONE;"),
+    ("mul.f32 %f1, %f2, \u22121.0;", "minus sign", "%f2, -1.0;"),
+    ("mul.f32 %f1, %f2, 1/2;", "is an integer", "%f2, 1.0 / 2.0;"),
+    ("ld.global.v2.f32 %f1, %f2, [%rd1];", "2 registers in braces", "{%f1, %f2}, [%rd1];"),
+    ("st.global.v2.f32 [%rd1], %f1, %f2;", "2 registers in braces", "[%rd1], {%f1, %f2};"),
+    ("return;", "no instruction return", "ret;"),
+]
+# Code that assembles could be offered for each of these, but it would compute something else.
+NOT_GUESSED = [
+    ("atom.global.sub.u32 %r1, [%rd1], 1;", "no modifier .sub. In its place there can be .add, .min, .max"),
+    ("tan.approx.f32 %f1, %f2;", "sin.approx.f32"),
+    ("floor.f32 %f1, %f2;", "cvt.rmi.f32.f32"),
+    ("rem.f32 %f1, %f2, %f3;", "rem does not take .f32"),
+    ("shfl.sync.down.b32 %fd, %fd, 1, 31, -1;", "shuffle each half"),
+    ("mov.f32 %f1, -inf;", "0fFF800000"),
+    ("mov.pred %p, true;", "Write 1."),
 ]
 NAMED = [
     ("add.u32 %r1, 4;", "takes 3 operands, and this has 2. In add.u32 d, a, b: d = a + b"),
@@ -136,6 +164,9 @@ NAMED = [
     (".shared .f32 more[n];", "must be a constant"),
     (".shred .f32 more[4];", "Did you mean .shared?"),
     ("mov.u32 %late, 0;\n.reg .u32 %late;", "used before line 9 declares it"),
+    (".extern .shared .f32 more[];", "Move it above k"),
+    ("float %z;", ".reg .f32"),
+    ("@%p && %p bra DONE;", "and.pred"),
 ]
 
 
@@ -169,8 +200,16 @@ def test_a_cause_is_given_where_only_the_user_knows_what_to_write(sim, typed, re
 
 
 @pytest.mark.nvrtc
+@pytest.mark.parametrize(("typed", "reason"), NOT_GUESSED, ids=[case[0] for case in NOT_GUESSED])
+def test_no_code_is_offered_that_means_something_else(sim, typed, reason):
+    said = str(refusal(KERNEL.format(typed)))
+    assert reason in said and "Write:" not in said, said
+
+
+@pytest.mark.nvrtc
 def test_a_packed_type_that_happens_to_fit_is_not_offered(sim):
     assert "bf16" not in str(refusal(KERNEL.format("add.f32 %f1, %f2, %r1;")))
+    assert "Write:  add.u16" in str(refusal(KERNEL.format(".reg .b16 %b;\nadd.u8 %b, %b, 1;")))
 
 
 @pytest.mark.nvrtc

@@ -49,6 +49,10 @@ def find_causes(
                 cause = InstructionCheck(StatementPlace(names, index), each).check(
                     complaints is not None, may_be_misspelt
                 )
+            elif isinstance(each, Variable) and each.linkage and is_suspect(each.line):
+                cause = Cause(
+                    each.line, f"{each.name} must be declared outside any function. Move it above {item.name}."
+                )
             else:
                 cause = declaration(each)
             yield from filter(None, [cause])

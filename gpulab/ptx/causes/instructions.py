@@ -21,9 +21,15 @@ from gpulab.ptx.forms import Form, is_type
 from gpulab.ptx.instruction_set import FormRow
 from gpulab.ptx.operand_rules import Role, operand_rules, usage
 from gpulab.ptx.printer import print_operands, print_statement
-from gpulab.ptx.tree import Instruction, Name, Number, Operand
+from gpulab.ptx.tree import Brackets, Instruction, Name, Number, Operand, can_hold
 
 _MOST_COMPARED = 300
+_USUAL_SCOPE = "gpu"
+"""It holds for any two threads of a launch."""
+
+
+def _has_floats(form: Form) -> bool:
+    return any("f" in kind for kind in form.types)
 
 
 @dataclass
@@ -49,6 +55,8 @@ class InstructionCheck:
         row = instruction_set.find(self.form)
         if self.form.opcode == "call" and (cause := self.call()):
             return cause
+        if self.form.opcode == "cvt" and (cause := self.reversed_types()):
+            return cause
         if row and row.is_removed and may_be_misspelt:
             return self.unsynchronized()
         if row:
@@ -69,6 +77,21 @@ class InstructionCheck:
         return (
             self.cause("The modifiers are in the wrong order.", self.mended(usual, {})) if usual != self.form else None
         )
+
+    def reversed_types(self) -> Cause | None:
+        """As in `cvt.u32.u64 %wide, %narrow`. A second conversion would make that assemble, and undo nothing."""
+        types, operands = self.form.types, self.instruction.operands
+        variables = (self.place.variable(each.text) for each in operands if isinstance(each, Name))
+        declared = [type_of(each) or "pred" for each in variables if each and each.space == "reg"]
+        if not len(types) == len(declared) == len(operands) == 2 or can_hold(declared[1], types[1], True):
+            return None
+        if not all(map(can_hold, declared, reversed(types))):
+            return None
+        own = tuple(word for word in self.form.modifiers if not is_type(word))
+        forms = (Form("cvt", (*rounding, *reversed(types))) for rounding in (own, (), ("rn",), ("rzi",)))
+        form = next(filter(instruction_set.find, forms), None)
+        reason = "The types are in the wrong order. cvt names the result's first, and then the source's."
+        return self.cause(reason, self.mended(form, {})) if form else None
 
     def unsynchronized(self) -> Cause:
         given = self.instruction
@@ -129,6 +152,18 @@ class InstructionCheck:
             reason += f" {self.manual(row, form)}"
         if not operands and all(rule.example or rule.is_optional for rule in rules):
             return self.cause(reason, [example(row, form)])
+        if form.opcode == "bra" and len(operands) == 2 and not self.instruction.guard:
+            for condition, label in itertools.permutations(print_operands([each]) for each in operands):
+                if self.place.is_label(label) and (held := self.place.variable(condition)) and type_of(held) == "pred":
+                    return self.cause(
+                        "A branch's condition goes before it, as a guard.", [f"@{condition} {form} {label};"]
+                    )
+        for start, rule in enumerate(rules):
+            end = start + (rule.length or 0)
+            braced = (*operands[:start], Brackets("{", operands[start:end]), *operands[end:])
+            if rule.length and self.slips(row, form, braced) == {}:
+                write = [print_statement(replace(self.instruction, operands=braced))]
+                return self.cause(f"{form} needs its {rule.length} registers in braces.", write)
         if form.opcode == "atom" and (reduction := instruction_set.find(quiet := Form("red", form.modifiers))):
             if self.slips(reduction, quiet) == {}:
                 return self.cause(f"{reason} red does the same, and gives no result.", self.mended(quiet, {}))
@@ -186,9 +221,13 @@ class InstructionCheck:
             wrong = 2 if slips is None else len(slips)
             is_misspelt = each.likeness > 0.7 and not all(map(is_type, each.removed))
             edits = each.edits + 2 * (1 - likeness(form.opcode, each.form.opcode)) - (0.5 if is_misspelt else 0)
-            return edits + 1.5 * wrong, self.inexactness(each)
+            is_unusual = not is_misspelt and any(word.startswith("bf1") for word in each.added)
+            return edits + 1.5 * wrong + (0.25 if is_unusual else 0), self.inexactness(each)
 
-        best = min(found, key=lambda each: (*unlikelihood(each), -each.likeness), default=None)
+        def rank(each: Respelling) -> tuple[float, ...]:
+            return *unlikelihood(each), len(each.removed), -each.likeness, _USUAL_SCOPE not in each.added
+
+        best = min(found, key=rank, default=None)
         is_known = form.opcode in instruction_set.rows()
         if not best:
             patterns = [row.pattern for row in instruction_set.rows().get(form.opcode, ())]
@@ -203,7 +242,12 @@ class InstructionCheck:
             reason = f"{form.opcode} is only for floats. For integers there is {best.form.opcode}."
         else:
             reason = spelling.explain(form, best, found)
+        if is_known and best.is_guess:
+            return self.cause(f"{reason} {spelling.alternatives(best, found)}")
         slips = self.slips(best.row, best.form)
+        # Converting floats for an instruction of integers, or the reverse, would compute something else.
+        if is_known and slips and form.types and _has_floats(form) != _has_floats(best.form):
+            return self.cause(reason)
         if slips is None:
             return self.cause(f"{reason} Did you mean {usage(best.row, best.form).removesuffix(';')}?")
         if not is_known and (slips or best.edits > 1):

@@ -12,6 +12,13 @@ from gpulab.ptx.tree import Function, Label, Tree, Variable, names_in
 
 _OTHER_NAMES = {found.in_cuda.lower(): name for name, found in SPECIAL_REGISTERS.items() if found.in_cuda}
 _OTHER_NAMES |= {"threadid": "%tid", "blockid": "%ctaid", "bid": "%ctaid", "warpsize": "WARP_SZ"}
+_CONSTANTS = {
+    "true": "Write 1.",
+    "false": "Write 0.",
+    "nan": "As a .f32, write 0f7FFFFFFF.",
+    "flt_max": "Write 0f7F7FFFFF, or 0fFF7FFFFF for its negative.",
+    **dict.fromkeys(("inf", "infinity"), "As a .f32, write 0f7F800000, or 0fFF800000 for its negative."),
+}
 
 
 class UnknownName(NamedTuple):
@@ -76,6 +83,8 @@ class StatementPlace(NamedTuple):
         other = base.removeprefix("%") if base.startswith("%") else f"%{base}"
         if found := self.variable(other):
             return UnknownName(f"{base} is not declared. Line {found.line} calls it {other}.", other + dot + axis)
+        if instead := _CONSTANTS.get(name.lower()):
+            return UnknownName(f"PTX has no constant {name}. {instead}")
         if special := _special_meant(base, has_axis=bool(dot)):
             return UnknownName(f"PTX has no {base}. Its name for that is {special}.", special + dot + axis)
         spelled = {each.name + number if each.count else each.name: each for each in variables}

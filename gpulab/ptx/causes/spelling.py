@@ -23,7 +23,15 @@ _OTHER_NAMES = {
 }
 _OTHER_NAMES |= {"move": "mov", "return": "ret", "mod": "rem", "select": "selp", "sel": "selp", "atomic": "atom"}
 _OTHER_NAMES |= {"mult": "mul", "imad": "mad", "ffma": "fma", "shuffle": "shfl", "lsl": "shl", "lsr": "shr"}
+_OTHER_MODIFIERS = {"lte": "le", "leq": "le", "gte": "ge", "geq": "ge", "neq": "ne", "xor": "bfly"}
+"""The nearest in spelling would mean something else, as `.eq` does for `.neq`."""
 _INSTEAD = {
+    "tan": "Divide the result of sin.approx.f32 by that of cos.approx.f32.",
+    "floor": "To round down, use cvt.rmi.f32.f32.",
+    "ceil": "To round up, use cvt.rpi.f32.f32.",
+    "trunc": "To round toward zero, use cvt.rzi.f32.f32.",
+    **dict.fromkeys(("round", "rint"), "To round to nearest, with ties to even, use cvt.rni.f32.f32."),
+    **{name: f"A register is declared as in .reg .{kind} %name;" for name, kind in C_TYPES.items()},
     "exp": "For e to the power x, multiply x by 1.442695 and use ex2.approx.f32.",
     "log": "For a natural logarithm, use lg2.approx.f32 and multiply by 0.6931472.",
     "pow": "For x to the power y, use lg2.approx.f32, mul.f32 and ex2.approx.f32.",
@@ -41,7 +49,7 @@ _NEEDS = {
     r"r[nz]i": "must say how to round to a whole number",
     r"lo|wide": "must say which part of the product to keep",
     r"eq": "must say how to compare",
-    r"cta": "must say for which threads it holds",
+    r"cta|gpu": "must say for which threads it holds",
     r"global|shared": "must name a state space",
 }
 
@@ -59,7 +67,14 @@ class Respelling(NamedTuple):
     @property
     def likeness(self) -> float:
         pairs = itertools.product(self.removed, self.added)
-        return max((likeness(C_TYPES.get(old.lower(), old), new) for old, new in pairs), default=0)
+        others = C_TYPES | _OTHER_MODIFIERS
+        return max((likeness(others.get(old.lower(), old), new) for old, new in pairs), default=0)
+
+    @property
+    def is_guess(self) -> bool:
+        """It puts a word in the place of one that is nothing like it, as `.add` for `.sub`."""
+        has_both = not (all(map(is_type, self.removed)) or all(map(is_type, self.added)))
+        return has_both and self.likeness < 0.5
 
 
 def opcodes_meant(opcode: str) -> list[str]:
@@ -70,6 +85,11 @@ def opcodes_meant(opcode: str) -> list[str]:
         return [meant]
     near = sorted(known, key=lambda each: -likeness(opcode, each))[:6]
     return [each for each in near if likeness(opcode, each) >= 0.6 and opcode not in _INSTEAD]
+
+
+def is_instruction(word: str) -> bool:
+    """In PTX, or in a language that people come from."""
+    return word in instruction_set.rows() or word in _OTHER_NAMES or word.strip("_") == "syncthreads"
 
 
 def unknown_opcode(opcode: str) -> str:
@@ -105,7 +125,11 @@ def neighbours(form: Form) -> Iterator[Respelling]:
 
 def _usual_name(opcode: str, word: str) -> str:
     known = instruction_set.modifiers_of(opcode)
-    return word if word in known else C_TYPES.get(word.lower()) or closest(word, known, 1) or word
+    if word in known:
+        return word
+    if (other := _OTHER_MODIFIERS.get(word.lower())) and other in known:
+        return other
+    return C_TYPES.get(word.lower()) or closest(word, known, 1) or word
 
 
 def _completions(found: FormFit, extra: Sequence[str]) -> Iterator[tuple[str, ...]]:
@@ -126,6 +150,12 @@ def _respelling(form: Form, row: FormRow, modifiers: tuple[str, ...]) -> Respell
     for word in modifiers:
         removed.remove(word) if word in removed else added.append(word)
     return Respelling(Form(form.opcode, modifiers), row, tuple(removed), tuple(added))
+
+
+def alternatives(best: Respelling, others: Sequence[Respelling]) -> str:
+    """The words that can stand where a guess has put one."""
+    rivals = (each.added[0] for each in others if each.removed == best.removed and len(each.added) == len(best.added))
+    return f"In its place there can be {dotted(rivals)}."
 
 
 def explain(form: Form, best: Respelling, others: Sequence[Respelling]) -> str:

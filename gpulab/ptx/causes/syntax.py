@@ -12,6 +12,7 @@ from gpulab.ptx import instruction_set
 from gpulab.ptx.causes.cause import C_TYPES, Cause, closest
 from gpulab.ptx.causes.checking import find_causes
 from gpulab.ptx.causes.declarations import DIRECTIVES, TYPES
+from gpulab.ptx.causes.spelling import is_instruction
 from gpulab.ptx.parser import TOKEN, parse
 from gpulab.text import blank_comments
 
@@ -27,6 +28,9 @@ _FROM_C = [
     (r"(?<![\w%$.])(\d+|0[xX][\da-fA-F]+)(?:u[lL]*|U?[lL]+)\b", r"\1", "An integer takes no such suffix in PTX."),
     (r"(;\s*|^\s*)(?:#|--|;(?=\s*[a-zA-Z]+ [a-zA-Z]))", r"\1//", "A comment starts with //."),
     (r"(?<=[ ,(])\*(%?[\w$]+)", r"[\1]", "An address goes in square brackets."),
+    (r"!\s*@", "@!", "A guard is negated after its @."),
+    (r"@\s*\(\s*(!?[%\w$]+)\s*\)\s*", r"@\1 ", "A guard takes no brackets."),
+    (r"[\u2010-\u2015\u2212]", "-", "This has a dash, as pasted from a document, in place of a minus sign."),
 ]
 _FOREIGN = {
     r"(?<![\w%$.])0[fF](?![\da-fA-F]{8}\b)[\da-fA-F]+\b": "0f takes exactly 8 hex digits, a float's bits.",
@@ -34,6 +38,7 @@ _FOREIGN = {
     r"__global__|__device__|#include\s*<": "This is CUDA C++, not PTX. Use %%cuda, or gpulab.compile_cuda.",
     r"^\s*[%\w$]+\s*[-+*/]?=[^=]": "PTX has no assignments. An instruction names its result first: add.u32 d, a, b;",
     r"^\s*(if|for|while)\s*\(": "PTX has no if, for or while. Compare with setp, and then jump with @%p bra LABEL;",
+    r"^\s*@[^;]*(&&|\|\|)": "A guard is one predicate. Combine two first, with and.pred or or.pred.",
 }
 _NAMES = {";": "semicolon", ",": "comma", ":": "colon"}
 _OPENERS = (".reg", ".param", ".entry")
@@ -52,9 +57,12 @@ def mend_punctuation(text: str, line: int) -> Cause | None:
     mender = _Mender(text, [line])
     if foreign := mender.foreign(line):
         return foreign
-    if (code := re.sub(r"(^|[;{}])\s*;", r"\1", mender.rows[line])) != mender.rows[line]:
-        return _edit(line, "This semicolon has no statement before it.", code).cause
     before = mender.remaining(None)
+    # A brace that ends a list of registers or values needs its semicolon.
+    code = re.sub(r"(^|[;{]|(?:^|;)\s*\})\s*;", r"\1", mender.rows[line])
+    bare = _edit(line, "This semicolon has no statement before it.", code)
+    if code != mender.rows[line] and mender.remaining(bare) <= before:
+        return bare.cause
     edits = (*_undouble(line, mender.rows[line]), *mender.line_ends())
     return next((edit.cause for edit in edits if mender.remaining(edit) < before), None)
 
@@ -141,7 +149,7 @@ class _Mender:
                 yield _edit(line, f"This line ends in a {_NAMES[row[-1]]}, and needs a semicolon.", f"{row[:-1]};")
             if row[-1] not in ";:,{":
                 yield _edit(line, "The semicolon at the end of this line is missing.", f"{row};")
-            if re.fullmatch(r"\s*[\w$]+;?", row):
+            if (word := re.fullmatch(r"\s*([\w$]+);?", row)) and not is_instruction(word[1]):
                 yield _edit(line, "A label ends with a colon.", f"{row.removesuffix(';')}:")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,6 +106,8 @@ class ValueCheck:
             bits = f"{value:0{2 * (type_size(wanted) or 0)}X}"
             is_bits = text.lower().startswith("0x") and len(text) == len(bits) + 2
             instead = f"0{'f' if wanted == 'f32' else 'd'}{bits}" if is_bits else f"{value}.0"
+            if re.fullmatch(r"[-+*\d\s()]*/[-+*/\d\s()]*", text):  # As integers, 1 / 2 is 0.
+                instead = re.sub(r"\d+", r"\g<0>.0", text)
             reason = f"{self.form} needs a float, and {text} is an integer. PTX never converts a constant by itself."
             return Slip(reason, Number(instead), is_of_type=True)
         if wanted in ("b16", "b32", "b64") and self.form.opcode in ("mov", "st", "selp"):
@@ -138,6 +141,11 @@ class ValueCheck:
 
     def mismatch(self, name: str, declared: str, fact: str) -> Slip:
         wanted, rule = self.rule.type, self.rule
+        if self.form.opcode == "shfl" and rule.name in ("d", "a") and type_size(declared) == 8:
+            return Slip(
+                "A shuffle moves 32 bits. Split a 64-bit register with mov.b64 {%low, %high}, %whole; "
+                "shuffle each half, and join them with mov.b64 %whole, {%low, %high};"
+            )
         needs = describe(wanted, rule.may_be_wider)
         reason = f"{self.form} {'gives' if rule.is_written else 'needs'} {needs}, but {fact}."
         register = self.place.fresh(f"{name}_{wanted}")
