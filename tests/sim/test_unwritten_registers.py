@@ -38,6 +38,11 @@ QUIET = {
         "@%low mov.u32 %v, 1;\nshfl.sync.down.b32 %i, %v, 1, 31, -1; // read\n@%low st.global.u32 [%own], %i;",
     ),
     "chosen": ("%v", "selp.u32 %i, %t, %v, %low; // read\nst.global.u32 [%own], %i;"),
+    "chosen by !": ("%v", "@%low mov.u32 %v, 1;\nselp.u32 %i, %v, 0, !%low; // read\nst.global.u32 [%own], %i;"),
+    "let through": (
+        "%v",
+        "@%low mov.u32 %v, 1;\nsetp.eq.and.u32 %p, %v, 1, !%low; // read\n@%p st.global.u32 [%own], %t;",
+    ),
     "endless": ("%n", "mov.u32 %i, 0;\nagain:\nadd.u32 %i, %i, 1;\nsetp.lt.u32 %p, %i, %n; // read\n@%p bra again;"),
 }
 SOUND = {
@@ -47,6 +52,13 @@ SOUND = {
     "same branch": "@%low bra a;\nmov.u32 %v, 1;\na:\n@%low bra b;\nst.global.u32 [%own], %v;\nb:",
     "not chosen": "@%low mov.u32 %v, 1;\nselp.u32 %i, %v, 0, %low;\nst.global.u32 [%own], %i;",
     "masked": "@%low setp.eq.u32 %p, %t, 1;\nand.pred %p, %p, %low;\n@%p st.global.u32 [%own], %t;",
+    "masked in setp": "@%low mov.u32 %v, 1;\nsetp.eq.and.u32 %p, %v, 1, %low;\n@%p st.global.u32 [%own], %t;",
+    "outvoted in setp": "@%low mov.u32 %v, 1;\nsetp.eq.or.u32 %p, %v, 1, !%low;\n@%p st.global.u32 [%own], %t;",
+    "negated mask": "@%low setp.eq.u32 %p, %t, 1;\nor.pred %p, %p, !%low;\n@%p st.global.u32 [%own], %t;",
+    "negated choice": "@%low mov.u32 %v, 1;\nselp.u32 %i, 0, %v, !%low;\nst.global.u32 [%own], %i;",
+    "slct": "@%low mov.u32 %v, 1;\nsub.u32 %n, 3, %t;\nslct.u32.s32 %i, %v, 0, %n;\nst.global.u32 [%own], %i;",
+    "times zero": "@%low mov.u32 %v, 1;\nselp.u32 %n, 1, 0, %low;\nmul.lo.u32 %i, %v, %n;\nst.global.u32 [%own], %i;",
+    "float mask": "@%low mov.u32 %v, 1;\nselp.b32 %sum, 0, -1, %low;\nor.b32 %i, %v, %sum;\nst.global.u32 [%own], %i;",
     "broadcast": "@%low mov.u32 %v, 1;\nshfl.sync.idx.b32 %v, %v, 0, 31, -1;\nst.global.u32 [%own], %v;",
     "cleared": "xor.b32 %v, %v, %v;\nst.global.u32 [%own], %v;",
     "path not taken": "setp.lt.u32 %p, %t, 99;\n@%p mov.u32 %v, 1;\nst.global.u32 [%own], %v;",

@@ -7,7 +7,7 @@ address, as a guard, or when it is stored or passed on. Only a kernel that has a
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +67,14 @@ def _names(operands: Iterable[Operand | str], in_address: bool = False) -> Itera
             yield from _names(operand.items, in_address or operand.opener == "[")
         elif isinstance(operand, Expression):
             yield from _names(operand.parts, in_address)
+
+
+def _register(operand: Operand) -> str:
+    """The name in `%r` or `!%p`, and nothing for any other operand."""
+    match operand:
+        case Name(text) | Expression(("!", Name(text))):
+            return text
+    return ""
 
 
 class _Inputs(NamedTuple):
@@ -198,19 +206,31 @@ class RegisterWatch(Observer):
     def _computed(self, group: Group, step: DecodedInstruction, instruction: Instruction, inputs: _Inputs) -> Marks:
         """The marks of a result. Some instructions ignore one operand, given the value of another."""
         opcode, sources = instruction.opcode, instruction.operands[1:]
-        slots = [inputs.by_name.get(getattr(source, "text", "")) for source in sources]
+        slots = [inputs.by_name.get(_register(source)) for source in sources]
         each = [self._read(group, step, [] if slot is None else [slot]) for slot in slots]
         marks = self._read(group, step, inputs.values)
+
+        def value_of(position: int, slot: int) -> NDArray[Any]:
+            value: NDArray[Any] = group[slot].view(group.frame.routine.dtypes[slot])
+            return ~value if isinstance(sources[position], Expression) else value
+
         if opcode == "selp" and slots[2] is not None:
-            return np.where(each[2], each[2], np.where(group[slots[2]].view(np.bool_), each[0], each[1]))
+            return np.where(each[2], each[2], np.where(value_of(2, slots[2]), each[0], each[1]))
+        if opcode == "slct" and slots[2] is not None:
+            chooser = group[slots[2]].view(np.float32 if instruction.modifiers[-1] == "f32" else np.int32)
+            return np.where(each[2], each[2], np.where(chooser >= 0, each[0], each[1]))
+        if opcode in ("setp", "set") and slots[2:] and slots[2] is not None and "xor" not in instruction.modifiers:
+            decides = value_of(2, slots[2]) == ("or" in instruction.modifiers)
+            return np.where(decides & (each[2] == 0), 0, marks)
         if opcode in ("xor", "sub") and sources[0] == sources[1] and not instruction.modifiers[-1].startswith("f"):
             return np.zeros_like(marks)
-        if opcode in ("and", "or"):
-            for source, slot, own in zip(sources, slots, each, strict=True):
+        # Zero times a float need not be zero, since the float may be a NaN.
+        if opcode in ("and", "or") or (opcode == "mul" and {"lo", "hi", "wide"} & {*instruction.modifiers}):
+            for position, slot in enumerate(slots):
                 if slot is not None:
-                    value = group[slot].view(group.frame.routine.dtypes[slot])
-                    marks = np.where(((value if opcode == "and" else ~value) == 0) & (own == 0), 0, marks)
-                elif constant(source) == (0 if opcode == "and" else -1):
+                    value = value_of(position, slot)
+                    marks = np.where(((~value if opcode == "or" else value) == 0) & (each[position] == 0), 0, marks)
+                elif constant(sources[position]) == (-1 if opcode == "or" else 0):
                     return np.zeros_like(marks)
         if opcode == "bfi":  # A word is built up in this way, a field at a time.
             return each[0]
