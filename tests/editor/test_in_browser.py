@@ -185,6 +185,22 @@ def test_tab_and_shift_tab_reach_the_kernel(lab):
         lab.page.keyboard.press("Escape")
 
 
+def test_typing_after_tab_narrows_the_kernels_matches_and_no_others(lab):
+    head = "%%ptx\n.entry k(.param .u64 x, .param .u64 y) {\n"
+    typed = {f"{head}mov.u32 %i, %tid.": ("y", "%tid.y"), f"{head}ld.param.u64 %p, [": ("y", "y")}
+    lab.open(SETUP, *typed)
+    lab.run(0)
+    matches = lab.page.locator(".jp-Completer:visible .jp-Completer-match")
+    for index, (before, (more, match)) in enumerate(typed.items(), 1):
+        click_line(lab.cell(index), 3)
+        lab.page.keyboard.press("Tab")
+        lab.expect(matches.first).to_be_visible()
+        lab.page.keyboard.type(more)
+        lab.expect(matches).to_have_text([match])
+        lab.page.keyboard.press("Enter")
+        assert text_of(lab.cell(index)) == before + more
+
+
 def test_a_fault_is_marked_where_the_kernel_was_defined(lab):
     lab.open(SETUP, TWICE, "twice[1, 33](x)", TWICE.replace("twice", "other"))
     cell, keyboard = lab.cell(1), lab.page.keyboard

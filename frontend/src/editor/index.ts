@@ -5,9 +5,11 @@ import type { Text } from "@codemirror/state";
 import type { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application";
 import type { ICellModel } from "@jupyterlab/cells";
 import { EditorExtensionRegistry, IEditorExtensionRegistry, IEditorLanguageRegistry } from "@jupyterlab/codemirror";
+import { ICompletionProviderManager } from "@jupyterlab/completer";
 import { IEditorTracker } from "@jupyterlab/fileeditor";
 import { INotebookTracker } from "@jupyterlab/notebook";
 import { findMagic, followMagic, LANGUAGES } from "./cells";
+import { leaveCompletionToKernel } from "./completion";
 import { contrast } from "./contrast";
 import { type Mark, showMarks } from "./marks";
 import { besideNotebook, MarkStore } from "./store";
@@ -18,6 +20,7 @@ function activate(
   languages: IEditorLanguageRegistry,
   notebooks: INotebookTracker | null,
   files: IEditorTracker | null,
+  completers: ICompletionProviderManager | null,
 ): void {
   const store = new MarkStore(app.serviceManager);
   const subscribe = store.subscribe.bind(store);
@@ -49,6 +52,7 @@ function activate(
   });
   notebooks?.widgetAdded.connect((_, panel) => store.listenTo(panel));
   files?.widgetAdded.connect((_, file) => void file.context.ready.then(() => store.announce()));
+  if (completers) void app.started.then(() => leaveCompletionToKernel(completers)); // Its providers are there by then.
 
   for (const { language, name, mime, extensions } of LANGUAGES) {
     // Another extension may have one of this name, and JupyterLab refuses a second.
@@ -68,6 +72,6 @@ export default {
   description: "Colours, indentation, comments and error marks for PTX and CUDA C++",
   autoStart: true,
   requires: [IEditorExtensionRegistry, IEditorLanguageRegistry],
-  optional: [INotebookTracker, IEditorTracker],
+  optional: [INotebookTracker, IEditorTracker, ICompletionProviderManager],
   activate,
 } satisfies JupyterFrontEndPlugin<void>;
