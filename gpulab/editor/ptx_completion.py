@@ -14,6 +14,7 @@ from gpulab.ptx.special_registers import SPECIAL_REGISTERS
 from gpulab.ptx.tree import DECLARED_TYPES, can_hold
 
 _MOST_OF_A_FAMILY = 100
+_MOST_NAMES = 3000
 
 
 def complete(text: str, cursor: int) -> Completions:
@@ -32,6 +33,8 @@ def complete(text: str, cursor: int) -> Completions:
         offered = _operands(around, Form.read(instruction["form"]), instruction["operands"], word)
     elif "." in word:
         start, offered = start + word.rfind(".") + 1, _modifiers(Form.read(word.rpartition(".")[0]))
+        if ":" in text[start:cursor]:  # The long name of .shared is offered only to those who have begun it.
+            offered = (each._replace(text="shared::cta") if each.text == "shared" else each for each in offered)
     else:
         offered = (Completion(opcode, "keyword") for opcode in sorted(instruction_set.rows()))
     matches = {each.text: each for each in offered if each.text.startswith(text[start:cursor])}
@@ -99,6 +102,6 @@ def _operands(around: Surroundings, form: Form, operands: str, word: str) -> Ite
 
 
 def _names(declared: Iterable[DeclaredName], prefix: str) -> Iterator[Completion]:
-    for each in declared:
-        for name in itertools.islice(each.spellings(prefix), _MOST_OF_A_FAMILY):
-            yield Completion(name, "param" if each.space == "param" else "instance", f".{each.space} .{each.type}")
+    named = ((each, name) for each in declared for name in itertools.islice(each.spellings(prefix), _MOST_OF_A_FAMILY))
+    for each, name in itertools.islice(named, _MOST_NAMES):
+        yield Completion(name, "param" if each.space == "param" else "instance", f".{each.space} .{each.type}")

@@ -62,7 +62,8 @@ def _instruction(typed: Form) -> str:
     lines += [f".{word}: {told}" for word in form.modifiers if (told := modifier_meaning(form.opcode, word))]
     needs = "a target before sm_70. Later ones need .sync and a mask." if row.is_removed else None
     more = [] if found.is_exact else [_patterns(typed, row)]
-    return help_text(
+    unknown = f"gpulab knows no {typed}. The nearest form is:\n\n" if found.extra else ""
+    return unknown + help_text(
         usage(row, form), f"{meaning}.", lines, example(row, form), needs or _needs(row.architecture(form)), more
     )
 
@@ -106,7 +107,8 @@ def _operand(form: Form, rule: OperandRule) -> str:
         Role.LABEL: "a label in this function",
         Role.UNCHECKED: "" if purpose else "a register",
     }[rule.role]
-    second = f"with |{rule.predicate} after it, a predicate too" if rule.predicate and not rule.needs_predicate else ""
+    may_have_second = rule.predicate and not rule.needs_predicate and form.opcode != "lop3"
+    second = f"with |{rule.predicate} after it, a predicate too" if may_have_second else ""
     return "; ".join(filter(None, [purpose, kind, second, "optional" if rule.is_optional else ""]))
 
 

@@ -24,6 +24,12 @@ local: in this thread's local memory
 const: in constant memory
 param: a parameter of the kernel, or of a call
 rn: rounded to nearest
+rni: rounded to the nearest whole number, with ties to the even one
+sat: a float is clamped to between 0 and 1, and an integer to its type's range
+shr.s16 shr.s32 shr.s64: signed, so the sign bit fills the top
+div.s16 div.s32 div.s64: signed, and rounded toward zero
+mul24.lo mad24.lo: the lower 32 bits of the 48-bit product
+mul24.hi mad24.hi: the upper 32 bits of the 48-bit product
 rna: rounded to nearest, with ties away from zero
 full: fast, and within 2 ulp for any operands
 noftz: subnormals are kept

@@ -17,10 +17,13 @@ from gpulab.editor.answers import Completion, Completions
 from gpulab.magics.line import PARSERS, LineParser
 from gpulab.multiprocessor import ARCHITECTURES
 
-_KERNEL_CELL = re.compile(r"\s*%%(ptx|cuda)(?=\s)[^\n]*\n")
+_KERNEL_CELL = re.compile(
+    r"""(?: \s* %%(?:time|capture) (?=\s) .* \n )* \s*
+        (?: %%(ptx|cuda) (?=\s) .* | %%(?:writefile|file) [ \t] .* \.(ptx|cuh?) ["']? [ \t\r]* ) \n""",
+    re.VERBOSE,
+)
+"""The cells that frontend/src/editor/cells.ts colours."""
 _MAGIC_LINE = re.compile(r"\s*(?:[\w, ]+=\s*)?(%%?\w+)[ \t]")
-_COMPLETERS = {"ptx": ptx_completion.complete, "cuda": cuda.complete}
-_EXPLAINERS = {"ptx": ptx_help.explain, "cuda": cuda.explain}
 
 
 class _MagicLine(NamedTuple):
@@ -43,7 +46,8 @@ def _magic_line(code: str, cursor: int) -> _MagicLine | None:
 def complete(code: str, cursor: int) -> Completions | None:
     """None leaves the answer to IPython."""
     if (cell := _KERNEL_CELL.match(code)) and cursor >= cell.end():
-        start, matches = _COMPLETERS[cell[1]](code[cell.end() :], cursor - cell.end())
+        completer = ptx_completion.complete if "ptx" in cell.groups() else cuda.complete
+        start, matches = completer(code[cell.end() :], cursor - cell.end())
         return Completions(cell.end() + start, matches)
     if not (line := _magic_line(code, cursor)) or line.python_start:
         return None
@@ -63,7 +67,8 @@ def complete(code: str, cursor: int) -> Completions | None:
 def explain(code: str, cursor: int) -> str | None:
     """None leaves the answer to IPython, and nothing means that there is none."""
     if (cell := _KERNEL_CELL.match(code)) and cursor >= cell.end():
-        return _EXPLAINERS[cell[1]](code[cell.end() :], cursor - cell.end()) or ""
+        explainer = ptx_help.explain if "ptx" in cell.groups() else cuda.explain
+        return explainer(code[cell.end() :], cursor - cell.end()) or ""
     if (line := _magic_line(code, cursor)) and not line.python_start:
         flag = line.words[-1] + re.findall(r"^[\w-]*", code[cursor:])[0]
         if told := line.parser.flags.get(flag):

@@ -34,6 +34,8 @@ def example(row: FormRow, form: Form) -> str:
             return f"[{address(rule)}]"
         if rule.role is Role.LABEL:
             return "DONE"
+        if rule.name == "clamp" and "up" in form:  # With 31, every lane would keep its own value.
+            return "0"
         if is_type(rule.example):
             return registers(rule.example)
         text = rule.example or registers(rule.type, rule.length)

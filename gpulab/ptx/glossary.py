@@ -52,6 +52,11 @@ cp.reduce: Starts combining a range or a tile at {1} into {0}, in the background
 cp.tensor: Starts copying a tile of a tensor from {1} to {0}, in the background
 cp: Starts copying {2} bytes from {1} to {0} in the background, without using registers
 createpolicy: {0} = a cache policy that later accesses can carry
+cvt.f16x2.f32: {0} = {1} in the upper half and {2} in the lower, each as a 16-bit float
+cvt.bf16x2.f32: {0} = {1} in the upper half and {2} in the lower, each as a 16-bit bfloat
+cvt.e4m3x2.f32: {0} = {1} in the upper byte and {2} in the lower, each as an 8-bit float
+cvt.e5m2x2.f32: {0} = {1} in the upper byte and {2} in the lower, each as an 8-bit float
+cvt.pack: {0} has {2} in its lowest bits and {1} above it, each clamped to a {target}
 cvt: {0} = {1}, converted from {source} to {target}
 cvta.to: {0} = the generic address {1}, as an address in {space}
 cvta: {0} = the address {1} in {space}, as a generic address
@@ -90,6 +95,8 @@ mbarrier.arrive: Arrives at a barrier in shared memory, without waiting
 mbarrier.try_wait: {0} = whether the barrier at {1} has finished its phase, after a short wait
 mbarrier.test_wait: {0} = whether the barrier at {1} has finished its phase
 mbarrier: Reads or adjusts what a barrier in shared memory still waits for
+membar.cta: Makes this thread's earlier writes visible to its block before its later ones: __threadfence_block()
+membar.sys: Makes this thread's earlier writes visible everywhere before its later ones: __threadfence_system()
 membar: Makes this thread's earlier writes visible before its later ones: __threadfence()
 min: {0} = the smaller of {1} and {2}
 mma: The warp computes D = A * B + C on the tensor cores; each lane holds a part of each matrix

@@ -54,6 +54,7 @@ def offered(typed, cell=CELL):
         ("ld.global.f32.", ""),
         ("atom.global.inc.", "u32"),
         ("cp.async.bulk.tensor.2d.shared::c", "shared::cluster shared::cta"),
+        ("ld.shared::", "shared::cta shared::cluster"),
         ("cvt.rzi.s32.", "f32 f16 f64 bf16"),
         ("mad.u32.", "lo hi wide"),
         ("mov.u32 %r0, %ti", "%tid.x %tid.y %tid.z"),
@@ -88,6 +89,11 @@ def test_registers_that_fit_the_operand_come_first():
     assert offered("selp.u32 %r0, %r1, %r2, %")[0] == "%done"
 
 
+def test_thousands_of_families_of_registers_are_not_all_spelled_out():
+    declarations = "".join(f".reg .u32 %r{number}_<100>;\n" for number in range(2000))
+    assert len(offered("mov.u32 %", f".entry k() {{\n{declarations}^")) < 4000
+
+
 def test_a_kernel_on_one_line_and_its_head_are_completed():
     assert offered("%a", ".entry k() { .reg .u32 %abc; mov.u32 ^") == ["%abc", "%aggr_smem_size"]
     assert offered(".pa", ".entry k(.param .u64 x, ^") == [".param"]
@@ -113,6 +119,10 @@ def test_taking_any_offered_modifier_leads_to_a_whole_form(opcode):
         ("fma.rn.f32 %f0, %f1, %f2, %f3;", ["Example:\n  fma.rn.f32 %f1, %f2, %f3, %f4;"]),
         ("mul.wide.u32 %table, ", ["d: a .u64 register, written", "a: a .u32 register or a constant"]),
         ("@%done shfl.sync.do^wn.b32", ["d, a, b, clamp, mask;", "0xffffffff is the whole warp"]),
+        ("shfl.sync.up.b32", ["%r1, %r2, 1, 0, 0xffffffff;"]),
+        ("cvt.rn.f16x2.f32", ["a in the upper half and b in the lower"]),
+        ("membar.cta", ["__threadfence_block()"]),
+        ("ld.global.f16", ["gpulab knows no ld.global.f16"]),
         ("redux", ["sm_80 (Ampere) or later", "redux.sync(.and|.or|.xor).b32"]),
         ("atom.global.add.f64 ", ["sm_60 or later"]),
         ("wgmma.fence", ["--arch sm_90a"]),
