@@ -14,3 +14,14 @@ window.gpulabDashboardTimer ??= setInterval(() => {
     before?.querySelector(":scope > .lm-Panel.jp-OutputArea-output:not(:has(*))")?.replaceChildren();
   }
 }, 250);
+
+// A slider reads a typed number only up to its first comma or letter, so 49,152 would be 49, and 48 KiB would be 48.
+if (!window.gpulabReadsNumbers) {
+  window.gpulabReadsNumbers = true;
+  const respell = ({ target, type, key }) => {
+    if (!target.matches?.(".gpulab-dashboard .widget-readout") || (type === "keydown" && key !== "Enter")) return;
+    const [, number, kibibytes] = /^([\d.]+)(ki?b?)?$/i.exec(target.textContent.replace(/[\s,_]/g, "")) ?? [];
+    if (number) target.textContent = Math.round(kibibytes ? 1024 * number : number);
+  };
+  for (const type of ["keydown", "blur"]) document.addEventListener(type, respell, { capture: true });
+}

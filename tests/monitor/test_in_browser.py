@@ -181,6 +181,9 @@ def test_attributes_are_searched_and_the_explorer_follows_its_controls(lab):
         "ArrowLeft"
     )
     lab.expect(dashboard).to_contain_text("22% occupancy (2 blocks per SM, 14 of 64 warps)")
+    for typed, taken in [("49,152", "49 KiB"), ("63.5 KiB", "64.5 KiB")]:  # The driver adds 1 KiB to a block.
+        slide(dashboard, "Shared bytes per block", typed)
+        lab.expect(dashboard.get_by_role("row").filter(has_text="shared memory")).to_contain_text(taken)
     lab.run(2)
     dashboard.get_by_label("Kernel", exact=True).select_option("tile")
     lab.expect(dashboard).to_contain_text("(5 blocks per SM, 35 of 64 warps), limited by shared memory")
