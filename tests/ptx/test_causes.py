@@ -129,6 +129,7 @@ MENDED = [
     ("mul.f32 %f1, %f2, 1/2;", "is an integer", "%f2, 1.0 / 2.0;"),
     ("ld.global.v2.f32 %f1, %f2, [%rd1];", "2 registers in braces", "{%f1, %f2}, [%rd1];"),
     ("st.global.v2.f32 [%rd1], %f1, %f2;", "2 registers in braces", "[%rd1], {%f1, %f2};"),
+    ("bra.u32 DONE;", "bra takes no type", "bra DONE;"),
     ("return;", "no instruction return", "ret;"),
 ]
 # Code that assembles could be offered for each of these, but it would compute something else.
@@ -223,6 +224,18 @@ def test_each_mistake_is_listed_and_an_unknown_name_only_once(sim):
 def test_with_no_semicolon_anywhere_the_first_line_is_blamed(sim):
     error = refusal(KERNEL.format("mov.u32 %r1, 0").replace(";\n", "\n"))
     assert error.line == 2 and "semicolon" in str(error)
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (".entry k(\n.param .u64 x\n.param .u32 n\n) {\nret;\n}", "line 2: A comma is missing after x."),
+        (".entry k() {\nret;\n}\n}", "line 4: This brace has nothing to close."),
+    ],
+)
+def test_punctuation_between_lines_is_blamed_where_a_person_would_mend_it(sim, text, said):
+    assert str(refusal(text)).startswith(said)
 
 
 @pytest.mark.nvrtc

@@ -165,8 +165,10 @@ def explain(form: Form, best: Respelling, others: Sequence[Respelling]) -> str:
         return f"{form.opcode} has no modifier .{strange[0]}."
     if wrong_types := list(filter(is_type, best.removed)):
         if wrong_types[0] not in known:
-            types = (word for row in instruction_set.rows()[form.opcode] for word in re.findall(r"\w+", row.pattern))
-            return f"{form.opcode} does not take .{wrong_types[0]}. Its types are {dotted(filter(is_type, types))}."
+            words = (word for row in instruction_set.rows()[form.opcode] for word in re.findall(r"\w+", row.pattern))
+            if not (types := list(filter(is_type, words))):
+                return f"{form.opcode} takes no type."
+            return f"{form.opcode} does not take .{wrong_types[0]}. Its types are {dotted(types)}."
         if len(form.types) > len(best.form.types):
             return f"{form} has a type too many."
     if best.removed:

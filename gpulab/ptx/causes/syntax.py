@@ -132,6 +132,8 @@ class _Mender:
                 reasons += [reason] if count else []
             if reasons:
                 yield _edit(line, reasons[0], code)
+            if code.strip() == "}" and self.text(None).count("}") > self.text(None).count("{"):
+                yield _edit(line, "This brace has nothing to close.", "")
         yield from self.line_ends()
         for line in self.lines:
             yield from _undouble(line, self.rows[line])
@@ -168,7 +170,8 @@ def _undouble(line: int, row: str) -> Iterator[Edit]:
 
 def _commas(line: int, row: str) -> Iterator[Edit]:
     for at, where in _gaps(row):
-        yield _edit(line, f"A comma is missing {where}.", f"{row[:at]},{row[at:]}")
+        if row[:at].strip():  # Else it belongs at the end of the line before.
+            yield _edit(line, f"A comma is missing {where}.", f"{row[:at]},{row[at:]}")
     for comma in re.finditer(",", row):
         yield _edit(line, "This has a comma too many.", row[: comma.start()].rstrip() + row[comma.end() :])
 
