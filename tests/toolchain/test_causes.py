@@ -100,6 +100,17 @@ OTHERS = {
     "power": inside("x[threadIdx.x] = 1.0f ** 2;", "1.0f ** 2", "powf(1.0f, 2)", "powf(a, b)"),
     "remainder": inside("x[threadIdx.x] = 3.0f % 2;", "3.0f % 2", "fmodf(3.0f, 2)", "fmodf(a, b)"),
     "no type": inside("i = threadIdx.x;\n    x[i] = 1;", "i = threadIdx.x;", "int i = threadIdx.x;"),
+    "sum with no type": inside("s = 0;\n    s += 0.5f; x[threadIdx.x] = 2 * s;", "s = 0;", "float s = 0;"),
+    "size from Python": inside(SHARED.replace("[n]", "[TILE]"), "TILE", "4", "a constant, so add #define TILE"),
+    "array from Python": inside("OUT[threadIdx.x] = 1;", "OUT", "x", "such as float* OUT"),
+    "out of scope": inside(
+        "if (n) { int one = 1; }\n    x[threadIdx.x] = one;", "= one", "= 1", "Line 3 declares one inside"
+    ),
+    "round index": inside("x(threadIdx.x) = 1;", "x(threadIdx.x)", "x[threadIdx.x]"),
+    "const": inside("const float* y = x; y[threadIdx.x] = 1;", "const ", "", "remove const"),
+    "range": inside("for j in range(n): x[j] = 1;", "for j in range(n):", "for (int j = 0; j < n; j++)"),
+    "if and colon": inside(f"if (n > 0): {ONES}", "if (n > 0):", "if (n > 0)"),
+    "floor division": inside("int one = n // 4;\n    x[threadIdx.x] = one;", "//", "/", "// starts a comment"),
     "own name": inside("int count = 1; x[threadIdx.x] = cuont;", "cuont", "count"),
     "no semicolon": inside("int i = threadIdx.x\n\n    x[i] = 1;", "threadIdx.x", "threadIdx.x;", ";"),
     "hash comment": inside(f"# set it\n    {ONES}", "#", "//"),

@@ -50,8 +50,10 @@ def with_causes(diagnostics: Sequence[Diagnostic], text: str, is_program: bool =
 
 
 def _follows(later: Complaint, earlier: Complaint) -> bool:
-    """It is on the same line, or about what the earlier line failed to declare."""
+    """It is on the same line, or about what the earlier line failed to declare, or after the parser lost its way."""
     if later.line == earlier.line:
+        return True
+    if earlier.says(r'expected a "\("') and later.says("expected") and later.function is earlier.function:
         return True
     if (container := earlier.has(r"\bstd::(\w+)\s*<")) and later.function is earlier.function:
         if later.says(rf"\b{container[1]}<"):

@@ -98,6 +98,35 @@ def _arrays(complaint: Complaint) -> str | None:
     return None
 
 
+def _pointers(complaint: Complaint) -> str | None:
+    def is_pointer(name: str) -> bool:
+        return bool(re.search(r"[*\[]", _declaration(complaint, name)))
+
+    if complaint.says("apparent call|called object type"):
+        for name, index in re.findall(r"(?<![\w.>])(\w+)\s*\(([^(),]+)\)", complaint.row):
+            if (own := complaint.visible.find(name)) and own.kind != "function" and is_pointer(name):
+                return f"An index goes in square brackets. Write {name}[{index}]."
+    if complaint.says("modifiable lvalue|read-only variable is not assignable"):
+        stored = complaint.has(r"(?:^|[;{)]|else)\s*(\w+)\s*\[[^][]*\]\s*[-+*/]?=[^=]")
+        if stored and re.match(r"const\s[\w\s]*\*", _declaration(complaint, stored[1])):
+            return f"{stored[1]} is declared const, so its elements can only be read. To write them, remove const."
+    return None
+
+
+def _python_statement(complaint: Complaint) -> str | None:
+    if not complaint.says("expected"):
+        return None
+    if loop := complaint.has(r"^\s*for[\s(]+(?:int\s+)?(\w+)\s+in\s+range\s*\(([^(),]+)(?:,([^(),]+))?\)"):
+        name, (start, stop) = loop[1], (loop[2], loop[3]) if loop[3] else ("0", loop[2])
+        heading = f"for (int {name} = {start.strip()}; {name} < {stop.strip()}; {name}++)"
+        return f"That loop is Python's. Write {heading} {{ ... }}"
+    test = complaint.has(r"^\s*(if|while)(?:\s*\(([^{};()]+)\)\s*:|\s+(?!constexpr)(\w[^{};:]*?)\s*[:{])")
+    if test:
+        condition = complaint.written[slice(*test.span(2 if test[2] else 3))]
+        return f"A condition goes in round brackets, and its body in braces. Write {test[1]} ({condition}) {{ ... }}"
+    return None
+
+
 def _arithmetic(complaint: Complaint) -> str | None:
     if complaint.says(r'operand of "\*" must be a pointer|indirection requires pointer') and complaint.has(r"\*\*"):
         return "C++ has no ** for powers. Write powf(a, b), or a * a for a square."
@@ -114,6 +143,20 @@ def _arithmetic(complaint: Complaint) -> str | None:
     return None
 
 
+def _floor_division(complaint: Complaint) -> Elsewhere | None:
+    """In `half = n // 2;` the semicolon is part of a comment. NVIDIA's compilers miss it only at the next statement."""
+    if not complaint.says(r"""expected (?:a ";"|';')"""):
+        return None
+    written = complaint.subject.text.split("\n")
+    before = next((n for n in range(complaint.line - 1, 0, -1) if complaint.subject.rows[n - 1].strip()), 1)
+    line = before if complaint.says("expected a") else complaint.line
+    if re.fullmatch(r"[^;/]*=[^;/]*[\w)\]]\s*//\s*[\w.]+(?:\s*[-+*/%]\s*[\w.]+)*\s*;\s*", written[line - 1][:400]):
+        return Elsewhere(
+            "// starts a comment in C++. Write /, which drops the remainder when both sides are ints.", line
+        )
+    return None
+
+
 def _punctuation(complaint: Complaint) -> str | Elsewhere | None:
     if complaint.says("preprocessing directive") and re.match(r"\s*#\s", complaint.written):
         return "A comment starts with // in C++. Write // in place of #."
@@ -127,4 +170,14 @@ def _punctuation(complaint: Complaint) -> str | Elsewhere | None:
     return None
 
 
-RULES = _built_in_variable, _not_called, _wrong_arguments, _arrays, _arithmetic, _punctuation
+RULES = (
+    _python_statement,
+    _built_in_variable,
+    _not_called,
+    _wrong_arguments,
+    _arrays,
+    _pointers,
+    _arithmetic,
+    _floor_division,
+    _punctuation,
+)

@@ -73,7 +73,7 @@ def unknown_name(complaint: Complaint) -> str | None:
         return f"Write {same[0]}: capitals count."
     if name in _FROM_ELSEWHERE:
         return _FROM_ELSEWHERE[name]
-    return _nearest(complaint, name, own) or _undeclared(complaint, name)
+    return _out_of_scope(complaint, name) or _nearest(complaint, name, own) or _undeclared(complaint, name)
 
 
 def _missing_host_header(complaint: Complaint, name: str) -> str | None:
@@ -97,6 +97,16 @@ def _not_available(complaint: Complaint, name: str) -> str | None:
             f"{name} is for the host, and this cell has only device code. Remove it: a launch from Python takes "
             "NumPy arrays, and copies them there and back. Or move it to an int main()."
         )
+    return None
+
+
+def _out_of_scope(complaint: Complaint, name: str) -> str | None:
+    if not (function := complaint.function) or complaint.has(rf"for\s*\(\s*{name}\s*="):
+        return None
+    declaration = re.compile(rf"\b(?:int|unsigned|long|size_t|float|double|bool|auto)[\s*]+{name}\s*[=;,\[]")
+    above = range(complaint.line - 1, complaint.subject.line_of(function), -1)
+    if line := next((line for line in above if declaration.search(complaint.subject.rows[line - 1])), None):
+        return f"Line {line} declares {name} inside a loop or braces, and it ends with them. Declare it before them."
     return None
 
 
@@ -125,11 +135,16 @@ def _undeclared(complaint: Complaint, name: str) -> str | None:
     if defined := next(later, None):
         return f"{name} is defined further down, at line {subject.line_of(defined)}. Move it above its first use."
     if assigned := complaint.has(rf"(?:^|[;{{]|for\s*\()\s*{name}\s*=(?!=)([^;]*)"):
-        is_index = re.search(r"(?:Idx|Dim)\.", assigned[1]) or assigned[1].strip().isdigit()
-        start = f"{'int' if is_index else 'auto'} {name} ="
-        return f"A new variable needs a type. Write {start}{complaint.written[slice(*assigned.span(1))].rstrip()};"
+        is_index, is_whole = re.search(r"(?:Idx|Dim)\.", assigned[1]), assigned[1].strip().isdigit()
+        rest = f"{name} ={complaint.written[slice(*assigned.span(1))].rstrip()};"
+        if is_whole and not assigned[0].startswith("for"):  # As an int, a sum of floats would be cut in silence.
+            return f"A new variable needs a type. Write float {rest} or, for whole numbers only, int {rest}"
+        return f"A new variable needs a type. Write {'int' if is_index or is_whole else 'auto'} {rest}"
     if name.isupper() and not name.startswith(("CU", "_")) and not complaint.has(rf"\b{name}\s*[(*&]?\s*[A-Za-z_(]"):
-        return (
-            f"Python's variables are not seen here. Pass {name} as a parameter, or add #define {name} with its value."
-        )
+        advice = f"Pass {name} as a parameter, or add #define {name} with its value."
+        if complaint.has(rf"\b{name}\s*\["):
+            advice = f"Pass {name} as a parameter, such as float* {name}."
+        elif complaint.has(rf"\b(?:float|double|int|unsigned|char)\s+\w+\s*\[[^=;]*\b{name}\b"):
+            advice = f"An array's size must be a constant, so add #define {name} with its value."
+        return f"Python's variables are not seen here. {advice}"
     return None
