@@ -46,7 +46,8 @@ def _modifiers(form: Form) -> Iterator[Completion]:
     in_order: list[tuple[Slot, ...]] = []
     passed_over: list[tuple[Slot, ...]] = []
     for row, found in instruction_set.fits(form):
-        if found.extra or row.is_removed:
+        in_slots = (found.filled[index] for index in sorted(found.filled))
+        if found.extra or row.is_removed or _placed(in_slots) != _placed(form.modifiers):
             continue
         after, needed = max(found.filled, default=-1), min(found.missing, default=len(found.slots))
         if needed < after:
@@ -55,6 +56,11 @@ def _modifiers(form: Form) -> Iterator[Completion]:
             in_order.append(found.slots[after + 1 : needed + 1])
     for slot in itertools.chain(*(in_order or passed_over)):
         yield from (Completion(word, "property", modifier_meaning(form.opcode, word)) for word in slot.words)
+
+
+def _placed(modifiers: Iterable[str]) -> list[str]:
+    """Those whose order has a meaning: where a copy goes to and comes from, and the layouts of two matrices."""
+    return [word for word in modifiers if word.partition("::")[0] in ("global", "shared", "row", "col")]
 
 
 def _directives(typed: str) -> Iterator[Completion]:

@@ -55,6 +55,8 @@ def offered(typed, cell=CELL):
         ("atom.global.inc.", "u32"),
         ("cp.async.bulk.tensor.2d.shared::c", "shared::cluster shared::cta"),
         ("ld.shared::", "shared::cta shared::cluster"),
+        ("cp.async.bulk.shared::cta.global.", "mbarrier::complete_tx::bytes"),
+        ("mma.sync.aligned.m8n8k4.col.row.", "f16 f32"),
         ("cvt.rzi.s32.", "f32 f16 f64 bf16"),
         ("mad.u32.", "lo hi wide"),
         ("mov.u32 %r0, %ti", "%tid.x %tid.y %tid.z"),
