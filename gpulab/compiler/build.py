@@ -187,11 +187,11 @@ class _Builder:
             log = re.sub(r", line (\d+);", lambda m: f", line {source_line(int(m[1])) or '?'};", log)
         if assembled and not assembled.cubin:
             raise self.failure(diagnostics, log, written)
-        is_current = not (self.is_generated or (own.target and architectures.number(own.target) < _VOLTA))
-        if not assembled and written and isinstance(written.read, Tree) and is_current:
-            from gpulab.compiler.explaining import forewarn
+        if not assembled and written and isinstance(written.read, Tree) and not self.is_generated:
+            if not own.target or architectures.number(own.target) >= _VOLTA:
+                from gpulab.compiler.explaining import forewarn
 
-            diagnostics = forewarn(written.read, source.numbered)
+                diagnostics = forewarn(written.read, source.numbered)
         cubin = read_cubin(assembled.cubin) if assembled and assembled.cubin else None
         if self.may_assemble and not locate.find_ptxas():
             self.notes.append(assembler.SLOWER if assembled else _NOT_ASSEMBLED)

@@ -29,10 +29,10 @@ def explain(errors: Sequence[Diagnostic], text: str, shown: str, read: Tree | Co
         anywhere = itertools.islice(_each_once(find_causes(read, complaints={})), _MOST_CAUSES)
         return [*(_diagnostic(cause, shown, None) for cause in anywhere), *errors]
 
-    causes = find_causes(read, refused, {line: error.message for line, error in refused.items()})
-    found = {cause.line: cause for cause in reversed(list(itertools.islice(causes, 10 * _MOST_CAUSES)))}
     if unfinished := syntax.mend_punctuation(text, min(refused)):
         return [_diagnostic(unfinished, shown, refused[min(refused)])]
+    causes = find_causes(read, refused, {line: error.message for line, error in refused.items()})
+    found = {cause.line: cause for cause in reversed(list(itertools.islice(causes, 10 * _MOST_CAUSES)))}
     if not found:
         return list(errors)
     # One misspelt declaration makes every use of it fail, and a line that has no cause often follows from another.

@@ -3,7 +3,6 @@
 Only the shapes stretch with the page. Labels are HTML on top of them, and keep their size and the page's font.
 """
 
-import base64
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpulab.display.markup import bold, div, element, escape, span, swatch
+from gpulab.display.markup import bold, data_url, div, element, escape, span, swatch
 from gpulab.display.theme import BLUE, GREY, RULE
 
 Points: TypeAlias = NDArray[np.float64]
@@ -104,7 +103,7 @@ class Chart:
         if not self.is_saved:
             return element("svg", "canvas", shapes, frame | {"role": "img", "aria-label": self.text()})
         drawing = element("svg", "", shapes, frame | {"xmlns": "http://www.w3.org/2000/svg"})
-        source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.encode(errors='replace')).decode()}"
+        source = data_url("image/svg+xml", drawing.encode(errors="replace"))
         return element("img", "canvas picture", has={"src": source, "alt": self.text()})
 
     def html(self) -> str:

@@ -15,7 +15,7 @@ from gpulab.stored import stored
 
 _DPI = 96
 _SHARPNESS = 1.5
-_WIDEST = 5.6
+WIDEST = 5.6
 """In inches. A wider picture's text is too small to read once it has shrunk to fit a narrow window."""
 
 
@@ -23,7 +23,7 @@ _WIDEST = 5.6
 class Plot(Figure):
     """A figure with a transparent background, which shows itself as a cell's value."""
 
-    def __init__(self, width: float = _WIDEST, height: float = 2.8) -> None:
+    def __init__(self, width: float = WIDEST, height: float = 2.8) -> None:
         """The size is in inches."""
         super().__init__(figsize=(width, height), dpi=_DPI, layout="constrained", facecolor="none")
 
@@ -59,7 +59,7 @@ class Plot(Figure):
         return data.getvalue()
 
     def _repr_html_(self) -> str | None:
-        return self.flowing("A plot") if self.get_figwidth() > _WIDEST and len(self.axes) > 1 else None
+        return self.flowing("A plot") if self.get_figwidth() > WIDEST and len(self.axes) > 1 else None
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         return self._png(), {"width": round(self.get_figwidth() * _DPI)}

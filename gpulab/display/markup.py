@@ -1,5 +1,6 @@
 """HTML elements in the theme's looks."""
 
+import base64
 import functools
 import html
 from collections.abc import Iterable, Mapping
@@ -48,6 +49,10 @@ def legend(colours: Mapping[str, str]) -> str:
     """Each meaning after its colour."""
     entries = (span("small following nowrap", swatch(colour) + meaning) for meaning, colour in colours.items())
     return "".join(f" {entry}" for entry in entries)
+
+
+def data_url(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def page_of(content: str | Iterable[str]) -> str:

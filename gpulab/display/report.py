@@ -1,11 +1,10 @@
 """A heading, tables and notes that render as text and as HTML."""
 
-import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from gpulab.display.markup import bold, div, element, escape, muted, page_of, span, table, td, th, tr
+from gpulab.display.markup import bold, data_url, div, element, escape, muted, page_of, span, table, td, th, tr
 from gpulab.display.theme import GREEN, RED, YELLOW, tint
 from gpulab.stored import stored
 
@@ -118,8 +117,7 @@ class Folded:
 
 def image(kind: str, data: bytes, width: int, description: str, height: int | None = None) -> str:
     """It shrinks to fit the page: in proportion, or only in width if it is given a `height`."""
-    source = f"data:{kind};base64,{base64.b64encode(data).decode()}"
-    has = {"src": source, "width": width, "height": height, "alt": description}
+    has = {"src": data_url(kind, data), "width": width, "height": height, "alt": description}
     return element("img", "picture", has=has, height=height and f"{height}px")
 
 

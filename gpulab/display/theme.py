@@ -29,7 +29,6 @@ LOOKS = {
     "tiny": "font-size:11px;line-height:16px",
     "right": "text-align:right",
     "nowrap": "white-space:nowrap",
-    "pre": "white-space:pre;min-width:max-content",
     "wrapped": "white-space:pre-wrap;overflow-wrap:anywhere",
     "hanging": "padding-left:6em;text-indent:-6em",
     "clipped": "overflow:hidden;text-overflow:ellipsis",

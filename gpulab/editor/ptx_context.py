@@ -26,7 +26,6 @@ class DeclaredName(NamedTuple):
     space: str
     type: str
     length: int | None
-    position: int
 
     def spellings(self, prefix: str) -> Iterator[str]:
         if self.length is None:
@@ -81,7 +80,7 @@ class Surroundings:
                 kind = re.search(r"\.(pred|[bsuf]\d+\w*)", found["qualifiers"])
                 for name, count in re.findall(rf"(?:^|,)\s*({_NAME})(?:<(\d+)>)?", found["names"]):
                     number = int(count) if count else None
-                    yield DeclaredName(name, found["space"], kind[1] if kind else "", number, found.start())
+                    yield DeclaredName(name, found["space"], kind[1] if kind else "", number)
 
     def labels(self) -> list[str]:
         return _LABEL.findall(self.code, *self._function)

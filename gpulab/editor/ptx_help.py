@@ -33,7 +33,7 @@ def explain(text: str, cursor: int) -> str | None:
     statement = (around.typed + after).strip()
     if not (instruction := around.instruction(statement)):
         name = next((each for each in (word, *re.findall(r"\.\w+", statement)) if each in DIRECTIVES), None)
-        return help_text(name, f"{DIRECTIVES[name]}", (), "", "") if name else None
+        return help_text(name, DIRECTIVES[name], (), "", "") if name else None
     form = Form.read(instruction["form"].rstrip("."))
     told = _instruction(form) if form.opcode in instruction_set.rows() else None
     own = next((each for each in around.declared() if word and word in each.spellings(word)), None)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from gpulab.ptx.constants import evaluate
 from gpulab.ptx.forms import Form
+from gpulab.ptx.operands import constant_value
 from gpulab.ptx.printer import print_operands
 from gpulab.ptx.special_registers import SPECIAL_REGISTERS
 from gpulab.ptx.tree import Instruction, Number, Operand
@@ -242,7 +242,7 @@ def meaning(form: Form, operands: Sequence[str]) -> str:
 def _readable(operand: Operand) -> str:
     """Compilers write a float as its bits."""
     if isinstance(operand, Number) and re.fullmatch(r"(?i)0f[\da-f]{8}|0d[\da-f]{16}", operand.text):
-        return str(evaluate(operand, lambda name, generic: 0))
+        return str(constant_value(operand))
     return print_operands([operand])
 
 

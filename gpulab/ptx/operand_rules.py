@@ -129,6 +129,6 @@ def _share(form: Form, matrix: str) -> tuple[str, int]:
 
 
 def usage(row: FormRow, form: Form) -> str:
-    """Such as `bar.sync barrier{, threads};`."""
+    """Such as `bar.sync number{, threads};`."""
     operands = "".join(f"{{, {rule}}}" if rule.is_optional else f", {rule}" for rule in operand_rules(row, form))
     return f"{form} {operands.replace(', ', '', 1)}".rstrip() + ";"

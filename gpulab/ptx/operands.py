@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpulab.ptx.constants import evaluate, signed
+from gpulab.ptx.constants import Constant, evaluate, signed
+from gpulab.ptx.forms import Form
 from gpulab.ptx.tree import Brackets, Expression, Instruction, Name, Number, Operand, integer, type_size
 
 MALFORMED = (LookupError, ValueError, StopIteration, RecursionError, AssertionError)
@@ -42,6 +43,14 @@ def split_sum(operand: Operand) -> tuple[str | None, int] | None:
     return (base, signed(offset)) if isinstance(offset, int) else None
 
 
+def constant_value(operand: Operand) -> Constant | None:
+    """An integer or a float, or None if the operand has a name in it."""
+    try:
+        return evaluate(operand, _no_symbol)
+    except (ValueError, RecursionError):
+        return None
+
+
 def _no_symbol(name: str, generic: bool) -> int:
     raise ValueError(f"{name} is not a number")
 
@@ -67,7 +76,7 @@ def _listed(operands: Sequence[Operand]) -> Sequence[Operand]:
     return operands[0].items if operands and isinstance(operands[0], Brackets) else ()
 
 
-def spaces_of(instruction: Instruction) -> list[str]:
+def spaces_of(instruction: Instruction | Form) -> list[str]:
     words = (modifier.partition("::")[0] for modifier in instruction.modifiers)
     return [word for word in words if word in _SPACES]
 

@@ -5,18 +5,17 @@ from gpulab.ptx.causes.slips import Slip
 from gpulab.ptx.causes.values import type_of
 from gpulab.ptx.forms import Form
 from gpulab.ptx.operand_rules import OperandRule
-from gpulab.ptx.operands import at, split_sum
+from gpulab.ptx.operands import at, spaces_of, split_sum
 from gpulab.ptx.printer import print_operands
 from gpulab.ptx.special_registers import special_register
 from gpulab.ptx.tree import Brackets, Expression, Name, Operand, Variable, can_hold, names_in, type_size
 
 _WITH_COORDINATES = ("texture", "surface", "map")
-_SPACES = ("global", "shared", "local", "const", "param")
 ACCESSES = ("ld", "ldu", "st", "atom", "red")
 
 
 def space_of(form: Form) -> str | None:
-    return next((word for word in (each.partition("::")[0] for each in form.modifiers) if word in _SPACES), None)
+    return next(iter(spaces_of(form)), None)
 
 
 def check_address(place: StatementPlace, form: Form, rule: OperandRule, operand: Operand) -> Slip | None:

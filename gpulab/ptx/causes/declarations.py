@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpulab.ptx.analysis.scopes import Declared
 from gpulab.ptx.causes.cause import C_TYPES, Cause, closest
-from gpulab.ptx.causes.values import constant_value
+from gpulab.ptx.operands import constant_value
 from gpulab.ptx.printer import print_operands, print_statement
 from gpulab.ptx.tree import DECLARED_TYPES, Directive, Label, Statement, Variable, integer
 

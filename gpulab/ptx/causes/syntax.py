@@ -109,20 +109,17 @@ class _Mender:
         return "\n".join(edit.code if edit and n == edit.cause.line else row for n, row in enumerate(self.rows) if n)
 
     def causes(self, edit: Edit | None) -> list[Cause]:
-        try:
-            tree = parse(self.text(edit))
-        except CompileError:
-            return []
+        """The edited text must parse."""
+        tree = parse(self.text(edit))
         return list(find_causes(tree, range(min(self.lines), self.last + 1)))
 
     def remaining(self, edit: Edit | None) -> tuple[int, int]:
         """Whether the text still fails here (2) or further on (1), and else how many causes are left."""
         try:
-            parse(self.text(edit))
+            return 0, len(self.causes(edit))
         except CompileError as error:
             is_further = (error.line or 0) > self.lines[0] and "'}'" not in str(error)
             return 1 if is_further else 2, 0
-        return 0, len(self.causes(edit))
 
     def likely_edits(self) -> Iterator[Edit]:
         for line in self.lines:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from dataclasses import dataclass
 
@@ -11,10 +10,10 @@ import numpy as np
 from gpulab.ptx.causes.conversions import convert, describe, float_bits, takes_constant
 from gpulab.ptx.causes.names import StatementPlace
 from gpulab.ptx.causes.slips import Slip
-from gpulab.ptx.constants import Constant, evaluate
+from gpulab.ptx.constants import Constant
 from gpulab.ptx.forms import Form
 from gpulab.ptx.operand_rules import OperandRule, Role
-from gpulab.ptx.operands import is_address, split_sum
+from gpulab.ptx.operands import constant_value, is_address, split_sum
 from gpulab.ptx.printer import print_operands
 from gpulab.ptx.special_registers import special_register
 from gpulab.ptx.tree import Brackets, Expression, Name, Number, Operand, Variable, can_hold, type_size
@@ -22,15 +21,6 @@ from gpulab.ptx.tree import Brackets, Expression, Name, Number, Operand, Variabl
 _AXES = "xyzwrgba"
 _OPCODES = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem", "<<": "shl", ">>": "shr", "&": "and"}
 _OPCODES |= {"|": "or", "^": "xor", **dict.fromkeys(("<", ">", "<=", ">=", "==", "!="), "setp")}
-
-
-def constant_value(operand: Operand) -> Constant | None:
-    def refuse(name: str, generic: bool) -> int:
-        raise ValueError(name)
-
-    with contextlib.suppress(ValueError, RecursionError):
-        return evaluate(operand, refuse)
-    return None
 
 
 def type_of(variable: Variable) -> str | None:

@@ -66,11 +66,10 @@ def _unmarked_function(complaint: Complaint) -> str | Elsewhere | None:
         function = complaint.function
         if not function or re.search("__(?:global|device|host)__", function.head):  # It is about a lambda.
             return None
-        is_kernel = re.search(rf"\bvoid\s+{function.function}\b", function.head)
-        if is_kernel and not _is_mentioned(subject, function):
-            return f"{_not_a_kernel(subject, function)} If it is only for kernels to call, write __device__ instead."
         if _is_mentioned(subject, function):
             return _for_device(subject, function)
+        if re.search(rf"\bvoid\s+{function.function}\b", function.head):
+            return f"{_not_a_kernel(subject, function)} If it is only for kernels to call, write __device__ instead."
         return f"{_for_device(subject, function)} If it is host code, remove it and launch the kernel from Python."
     if complaint.says("call cannot be configured|kernel call to non-global function"):
         launched = complaint.has(r"(\w+)\s*(?:<[^<>]*>\s*)?<<<")

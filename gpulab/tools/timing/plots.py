@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from gpulab.display.figure import Plot
+from gpulab.display.figure import WIDEST, Plot
 from gpulab.display.quantities import duration, rate
 from gpulab.display.theme import GREY, PALETTE
 from gpulab.tools.timing.result import Timing
@@ -19,7 +19,7 @@ _TERA = 1e12
 def draw(timings: Sequence[Timing], first: Callable[[Axes, Sequence[Timing]], None]) -> Plot:
     setting = timings[0]._setting
     has_roof = bool(setting.peak_bandwidth and setting.peak_flops and (setting.bytes or setting.flops))
-    figure = Plot(9 if has_roof else 5.6, max(2.9, 0.26 * len(timings) + 0.8))
+    figure = Plot(9 if has_roof else WIDEST, max(2.9, 0.26 * len(timings) + 0.8))
     first(axes := figure.panel(1, 1 + has_roof, 1), timings)
     if setting.simulated:
         axes.set_title("The simulator's time on the CPU, not GPU time", color=GREY, fontsize=10)

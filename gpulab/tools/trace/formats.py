@@ -3,6 +3,7 @@
 A trace's attributes give these as integers. Its views show them as what they are.
 """
 
+import weakref
 from collections.abc import Hashable, Mapping
 
 import numpy as np
@@ -12,9 +13,17 @@ from gpulab.tools.trace.history import History, Values
 
 Formats = Mapping[Hashable, str]
 """By step and register, or by a shared variable's window."""
+_found: weakref.WeakKeyDictionary[History, Formats] = weakref.WeakKeyDictionary()
+"""Finding them goes through the whole trace, and every step's view needs them. A history's own fields are pickled."""
 
 
 def formats_in(history: History) -> Formats:
+    if history not in _found:
+        _found[history] = _find(history)
+    return _found[history]
+
+
+def _find(history: History) -> Formats:
     texts = {record.text for record in history.records}
     if not any("f16" in text or ("mov." in text and "{" in text) for text in texts):
         return {}

@@ -81,6 +81,9 @@ class History:
         latest = {key: self._count(key, index) for key in self._writes if key[0] == self.records[index].path}
         return sorted((key for key in latest if latest[key]), key=lambda key: -self._writes[key][latest[key] - 1][0])
 
+    def writes(self) -> dict[Key, list[Write]]:
+        return {key: [write for _, write in entries] for key, entries in self._writes.items()}
+
     def _count(self, key: Key, index: int) -> int:
         return bisect.bisect_right(self._writes.get(key, ()), index, key=lambda entry: entry[0])
 

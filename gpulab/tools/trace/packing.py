@@ -36,10 +36,7 @@ class _Distinct:
 
 
 def pack(history: History, fault: KernelFault | None) -> PackedTrace:
-    writes: dict[Key, list[Write]] = {}
-    for record in history.records:
-        for write in record.writes:
-            writes.setdefault(write.key, []).append(write)
+    writes = history.writes()
     floats = {key for key in writes if history.dtypes[key].kind == "f"} | {key for _, key in history.floats}
     paths = {path: number for number, path in enumerate(dict.fromkeys(record.path for record in history.records))}
     registers = [
