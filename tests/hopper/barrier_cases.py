@@ -41,7 +41,10 @@ def address(form, offset, remote=True):
 
 
 def remote_accesses():
-    """Each form has 16 bytes in the tile, and 32 of data: its operand, and then its result."""
+    """Each form has 16 bytes in the tile, and 32 of data: its operand, and then its result.
+
+    A pair of halves is added in the block's own tile, since the hardware cannot add one in another's.
+    """
     chosen = forms("ld", "st", "atom", "red", having=["shared::cluster"], lacking=["async"]) + forms(
         "st", "red", having=["async"]
     )
@@ -52,7 +55,8 @@ def remote_accesses():
             f"b{8 * size}",
             [f"{dict(zip((1, 2, 4, 8, 16), 'hhrdw', strict=True))[size]}{n}" for n in range(count)],
         )
-        value, (setup, cell) = f"{{{', '.join(names)}}}" if count > 1 else names[0], address(form, 16 * number)
+        value = f"{{{', '.join(names)}}}" if count > 1 else names[0]
+        setup, cell = address(form, 16 * number, remote="x2" not in form.type)
         rows += [setup, *(f"ld.global.{kind} {name}, [data+{32 * number + size * n}];" for n, name in enumerate(names))]
         if "async" in form:
             spelled = str(form).replace("red.async", "red.async.relaxed.cluster")
@@ -72,9 +76,10 @@ def remote_accesses():
         for rank in range(2):
             for number, form in enumerate(chosen):
                 width = type_size(form.type) * int((form.which("v2", "v4") or "v1")[1])
+                owner = rank if "x2" in form.type else 1 - rank
                 cell, given, result = (
                     a[:width]
-                    for a in (tiles[1 - rank, 16 * number :], data[rank, 32 * number :], data[rank, 32 * number + 16 :])
+                    for a in (tiles[owner, 16 * number :], data[rank, 32 * number :], data[rank, 32 * number + 16 :])
                 )
                 if form.opcode in ("ld", "atom"):
                     result[:] = cell
@@ -188,7 +193,7 @@ def places():
             f"{form} [map], 128;" if "tensormap::generic" in form and "acquire" in form else f"{spelled(form)};"
         )
     rows += [
-        "prefetch.tensormap [map]; mov.b64 d4, map_; prefetch.param.tensormap [d4]; prefetch.const.tensormap [d4];"
+        "prefetch.tensormap [map]; mov.b64 d4, map_; prefetch.param.tensormap [d4]; prefetch.const.tensormap [fixed];"
     ]
     arrivals, waits = forms("barrier", having=["cluster", "arrive"]), forms("barrier", having=["cluster", "wait"])
     rows += [f"{form}; {waits[number % len(waits)]};" for number, form in enumerate(arrivals)]

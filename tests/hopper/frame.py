@@ -11,7 +11,7 @@ from gpulab.sim.decode.steps import step
 
 HEADER = ".version 8.7\n.target sm_90a\n.address_size 64\n"
 CLUSTER_SYNC = "barrier.cluster.arrive; barrier.cluster.wait;"
-_KERNEL = """
+_KERNEL = """.const .align 64 .b8 fixed[128];
 .visible .entry {name}(.param .align 64 .b8 map_[128], .param .u64 tiles_, .param .u64 data_) .reqnctapercluster 2 {{
     .shared .align 1024 .b8 tile[{size}];
     .shared .align 8 .b64 bar;

@@ -165,6 +165,12 @@ def findings_of(body, threads=1):
             "lacks a proxy fence",
         ),
         (f"{PUT} [map, {{0, 0}}], [tile];", "race", "Check each one's coordinates"),
+        ("mov.b32 r0, 0; red.shared::cluster.add.noftz.f16x2 [there], r0;", "trap", "adds the 32 bits as an integer"),
+        (
+            "cvta.shared.u64 d0, tile; mapa.u64 d0, d0, peer; mov.b32 r0, 0; atom.add.noftz.bf16x2 r0, [d0], r0;",
+            "trap",
+            "Add each half with an atomic of its own",
+        ),
         ("barrier.cluster.wait;", "deadlock", "only 0 have arrived"),
     ],
     ids=lambda value: value[-28:],

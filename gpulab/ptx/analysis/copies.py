@@ -8,10 +8,24 @@ from gpulab.ptx.analysis.effects import Access, effects_of, operand_spaces
 from gpulab.ptx.operands import is_address
 from gpulab.ptx.tree import Brackets, Instruction, Operand
 
-TENSOR_MAP_BYTES = 128
+TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 SMALLEST_BOX = 16
 """Bytes. It stands in where the tensor map is not known."""
 _TILE_ALIGNMENT = 128
+
+
+def fetched_address(instruction: Instruction) -> tuple[Operand, int] | None:
+    """An address that the copy engine is to look at, and the alignment without which the hardware faults.
+
+    It is that of a tensor map, or of a bulk prefetch. A prefetch may lie outside all memory.
+    """
+    words = {word.partition("::")[0] for word in instruction.modifiers}
+    places = [each.items for each in instruction.operands if isinstance(each, Brackets) and is_address(each)]
+    if instruction.opcode == "cp" and "tensor" in words:
+        return next(((items[0], TENSOR_MAP_ALIGNMENT) for items in places if len(items) > 1), None)
+    if not places or "param" in words or not effects_of(instruction).hints or words.isdisjoint(("tensormap", "bulk")):
+        return None
+    return places[0][0], SMALLEST_BOX if "bulk" in words else TENSOR_MAP_ALIGNMENT
 
 
 class BulkCopy(NamedTuple):

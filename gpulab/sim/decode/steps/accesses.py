@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpulab.fault_messages import count_of
+from gpulab.fault_messages import count_of, misaligned
+from gpulab.ptx.analysis.copies import fetched_address
 from gpulab.ptx.analysis.effects import STRONG, effects_of
 from gpulab.ptx.forms import Form
 from gpulab.ptx.tree import Brackets, Expression, Operand, Variable, names_in, type_size
@@ -14,6 +15,7 @@ from gpulab.sim.decode.site import Site, local_reader
 from gpulab.sim.decode.steps.moves import as_bytes
 from gpulab.sim.decode.steps.table import handles, space_of
 from gpulab.sim.decode.steps.words import word_locator
+from gpulab.sim.engine.faults import fault
 from gpulab.sim.engine.groups import Group, pick
 from gpulab.sim.engine.regions import AccessKind, AccessSite, Place
 from gpulab.sim.engine.routine import DecodedInstruction, Reader, Writer
@@ -240,5 +242,20 @@ def create_policy(_: Form, site: Site) -> None:
 
 @handles("(prefetch|prefetchu).L1", "prefetch.tensormap")
 def prefetch(form: Form, site: Site) -> None:
-    """A prefetch never faults, and there is no cache to fill."""
+    """There is no cache to fill, and an address outside all memory is no fault."""
     site.address_at(site.inside(site.expect(1)[0]), AccessSite(site.step.place, space_of(form), AccessKind.READ))
+    check_fetched_address(site, space_of(form))
+
+
+def check_fetched_address(site: Site, space: str) -> None:
+    if not (fetched := fetched_address(site.instruction)):
+        return
+    address, alignment = site.address_at(fetched[0], AccessSite(site.step.place, space, AccessKind.READ)), fetched[1]
+
+    def act(group: Group) -> None:
+        addresses = address.exact(group)
+        if (is_off := addresses % alignment != 0).any():
+            lane = int(is_off.argmax())
+            raise fault(group, site.step.place, lane, misaligned(False, alignment, int(addresses[lane]), None))
+
+    site.step.act = act

@@ -16,11 +16,17 @@ from gpulab.sim.decode.steps.words import word_locator
 from gpulab.sim.engine.faults import fault
 from gpulab.sim.engine.groups import Group, pick
 from gpulab.sim.engine.observer import SeenAccess
-from gpulab.sim.engine.regions import AccessKind
+from gpulab.sim.engine.regions import AccessKind, Target
 from gpulab.sim.operation import DTYPES, Indices, Lanes, operation
 from gpulab.sim.ops.bits import REDUCTIONS
 
 _TINY = np.finfo(np.float32).tiny
+_PAIRS_AFAR = FaultMessage(
+    "trap",
+    "added a pair of halves in another block's shared memory",
+    "did so with one atomic. Hopper cannot, and ptxas adds the 32 bits as an integer there, which gives a wrong sum.\n"
+    "Add each half with an atomic of its own, or keep the sums as floats.",
+)
 
 
 class AtomicRule(NamedTuple):
@@ -101,6 +107,12 @@ def _serve(rule: AtomicRule, cell: Lanes, operands: Sequence[Lanes]) -> Lanes:
     return np.array(history, cell.dtype)
 
 
+def _first_in_other_block(group: Group, targets: Sequence[Target], addresses: Lanes) -> int | None:
+    is_afar, lanes = ~group.spread(group.batch.memory.is_in_own_block(group, addresses)), np.arange(len(group.ids))
+    shared = (pick(lanes, target.lanes) for target in targets if target.region.space == "shared")
+    return min((int(lane) for some in shared for lane in some[is_afar[some]][:1]), default=None)
+
+
 @handles("(atom|red){.shared::cluster}.add.u32", "atom{.shared::cluster}.cas.b32")
 def atomic(form: Form, site: Site) -> None:
     name, returns = form.which(*REDUCTIONS, *_RULES) or "", form.opcode == "atom"
@@ -111,6 +123,7 @@ def atomic(form: Form, site: Site) -> None:
     rule, dtype, count, step = rule_for(name, form.type), DTYPES[form.type], len(columns[0]), site.step
     step.polls, step.contends = effects_of(site.instruction).polls, name in ("cas", "exch")
     releases, beyond_block = site.spelled.which("release", "acq_rel"), "cta" not in site.spelled
+    adds_pair = form.type in ("f16x2", "bf16x2") and access.space != "global"
     locate_word = word_locator(site, address, dtype.itemsize)
 
     def act(group: Group) -> None:
@@ -119,6 +132,8 @@ def atomic(form: Form, site: Site) -> None:
             targets, inner = locate_word(group)
         else:
             targets, inner = memory.locate(group, access, base(group), offset, dtype.itemsize, count, slot), None
+        if adds_pair and (lane := _first_in_other_block(group, targets, address.exact(group))) is not None:
+            raise fault(group, step.place, lane, _PAIRS_AFAR)
         values = [[read(group) for read in readers] for readers in zip(*columns, strict=True)]
         results = np.empty((count, len(group.ids)), dtype)
         for observer in batch.observers if releases else ():

@@ -10,6 +10,7 @@ from gpulab.ptx.checked_abi import RANK_SHIFT
 from gpulab.ptx.forms import Form
 from gpulab.ptx.tree import Operand
 from gpulab.sim.decode.site import Site
+from gpulab.sim.decode.steps.accesses import check_fetched_address
 from gpulab.sim.decode.steps.atomics import rule_for
 from gpulab.sim.decode.steps.mbarriers import barrier_at
 from gpulab.sim.decode.steps.table import handles
@@ -209,5 +210,5 @@ def wait(form: Form, site: Site) -> None:
 
 @handles("cp.async.bulk.prefetch{.tensor.1d}.L2.global")
 def prefetch(form: Form, site: Site) -> None:
-    """A prefetch never faults, and there is no cache to fill."""
     site.expect(1 if "tensor" in form else 2)
+    check_fetched_address(site, "generic" if "tensor" in form else "global")

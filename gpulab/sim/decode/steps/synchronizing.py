@@ -9,6 +9,7 @@ import numpy as np
 from gpulab.ptx.forms import Form
 from gpulab.ptx.operands import spaces_of
 from gpulab.sim.decode.site import Site, constant
+from gpulab.sim.decode.steps.accesses import check_fetched_address
 from gpulab.sim.decode.steps.computing import build, wait_for_warp
 from gpulab.sim.decode.steps.table import handles
 from gpulab.sim.engine.barriers import Barrier
@@ -99,6 +100,7 @@ def proxy_fence(form: Form, site: Site) -> None:
 @handles("fence.proxy.tensormap::generic.acquire.gpu", "membar.proxy.alias")
 def refresh(form: Form, site: Site) -> None:
     """There is no cache here that could be stale."""
+    check_fetched_address(site, "generic")
 
 
 @handles("elect.sync")

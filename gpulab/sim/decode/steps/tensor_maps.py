@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from gpulab.errors import KernelFault, UnsupportedError
 from gpulab.fault_messages import FaultMessage, count_of, misaligned_tile
-from gpulab.ptx.analysis.copies import TENSOR_MAP_BYTES
+from gpulab.ptx.analysis.copies import TENSOR_MAP_ALIGNMENT, TENSOR_MAP_BYTES
 from gpulab.ptx.forms import Form
 from gpulab.ptx.operands import constant
 from gpulab.ptx.tree import Brackets, Operand
@@ -21,7 +21,7 @@ from gpulab.sim.engine.warp_sync import WarpInstruction
 from gpulab.sim.operation import DTYPES, Lanes, WarpOperation, Warps
 from gpulab.sim.tensor_maps import CHUNK, FIELDS, Box, TensorMapFields
 
-_MAP_ALIGNMENT, _TILE_ALIGNMENT, _PATTERN_ROWS = 64, 128, 8
+_TILE_ALIGNMENT, _PATTERN_ROWS = 128, 8
 _PIECES, _WORDS = np.arange(0, TENSOR_MAP_BYTES, CHUNK), np.arange(0, TENSOR_MAP_BYTES, 4)
 _HOW_TO_PASS = (
     "Pass gpulab.tensor_map(array, box) for a const __grid_constant__ CUtensorMap, and give the copy that "
@@ -62,7 +62,9 @@ class TensorOperand:
             detail = f"gave it the address {int(address[0]):#x}, where there is no valid tensor map.\n{_HOW_TO_PASS}"
             raise self._fault(thread, "out-of-bounds", "used a bad tensor map", detail)
         fix = "Declare it alignas(64), as CUtensorMap is."
-        require_aligned(thread, self.access.place, int(address[0]), _MAP_ALIGNMENT, "a tensor map at an address", fix)
+        require_aligned(
+            thread, self.access.place, int(address[0]), TENSOR_MAP_ALIGNMENT, "a tensor map at an address", fix
+        )
         place = thread.frame.locate(self.access.place)
         if fields.is_interleaved:
             raise UnsupportedError(
