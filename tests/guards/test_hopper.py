@@ -136,6 +136,85 @@ def test_a_matrix_of_wgmma_must_fit_to_its_last_row(checker, transposed, swizzle
     assert (fault.kind, fault.line) == ("out-of-bounds", 7)
 
 
+AFTER_A_WAIT = """.entry k(.param .u32 given) {{
+    .shared .align 8 .b64 full; .shared .align 8 .b64 empty[4];
+    .reg .b32 index, at, trips; .reg .pred p;
+    ld.param.u32 index, [given]; mov.u32 trips, 0;
+    mbarrier.init.shared.b64 [full], 1; mbarrier.init.shared.b64 [empty+24], 9; mapa.shared::cluster.u32 at, 1024, 0;
+{}
+}}"""
+WAITING = "again: {} mbarrier.test_wait.parity.shared.b64 p, [full], 1; {} @!p bra again;"
+COUNTING = "add.u32 trips, trips, 1; setp.ge.u32 p, trips, 3;"
+ARRIVING = "mov.u32 at, empty; mad.lo.u32 at, index, 8, at; mbarrier.arrive.shared.b64 _, [at];"
+
+
+@pytest.mark.parametrize(
+    ("code", "good", "bad"),
+    [
+        (WAITING.format("", "") + ARRIVING, 3, 4),
+        (WAITING.format("", "") + "add.u32 index, index, 2;" + ARRIVING, 1, 2),
+        (WAITING.format("add.u32 index, index, 1;", COUNTING) + ARRIVING, 0, 1),
+        (WAITING.format("", "") + f"setp.eq.u32 p, index, 9; @p bra end; {ARRIVING} end:", 9, 8),
+        (WAITING.format("", "") + f"setp.eq.u32 p, index, 9; @p exit; {ARRIVING}", 9, 8),
+        (WAITING.format("", "") + f"setp.lt.u32 p, index, 9; @p bra on; mov.u32 index, 3; on: {ARRIVING}", 9, 8),
+        (
+            WAITING.format("", "") + f"{ARRIVING} add.u32 index, index, 1; setp.eq.u32 p, index, 4; @p bra again;",
+            None,
+            3,
+        ),
+    ],
+    ids=["plain", "moved after", "moved in the wait", "skipped", "left", "chosen", "in an outer loop"],
+)
+def test_a_signal_that_follows_a_wait_is_tested_at_the_address_that_it_then_has(guarded, code, good, bad):
+    hopper.needs_hopper()
+    launch = gpulab.compile_ptx(AFTER_A_WAIT.format(code), arch="sm_90a")["k"].configure(1, 1, cluster=1)
+    if good is not None:
+        launch(good)
+    fault = fault_of(launch, bad)
+    assert (fault.kind, fault.argument, fault.line) == ("out-of-bounds", "empty", 6)
+
+
+FETCHING = """.entry k(.param .u64 array, .param .u64 offset) {{
+    .reg .b64 p, step; .reg .b32 x;
+    ld.param.u64 p, [array]; ld.param.u64 step, [offset]; add.u64 p, p, step; mov.b32 x, 0;
+    {}
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("code", "alignment"),
+    [
+        ("prefetch.tensormap [p];", 64),
+        ("prefetch.tensormap [p+128];", 64),
+        ("fence.proxy.tensormap::generic.acquire.gpu [p], 128;", 64),
+        ("cp.async.bulk.prefetch.L2.global [p], 16;", 16),
+    ],
+)
+def test_a_prefetch_may_lie_outside_its_array_but_must_be_aligned(checker, code, alignment):
+    hopper.needs_hopper()
+    launch, x = (
+        gpulab.compile_ptx(FETCHING.format(code), arch="sm_90a")["k"][1, 32],
+        gpulab.to_device(np.zeros(64, "f")),
+    )
+    launch(x, np.uint64(4096 + alignment))
+    fault = fault_of(launch, x, np.uint64(alignment // 2))
+    assert (fault.kind, fault.line) == ("misaligned", 4) and f"multiple of {alignment}" in str(fault)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "cp.async.bulk.prefetch.tensor.1d.L2.global [p, {x}];",
+        ".shared .align 128 .b8 tile[128]; cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [p, {x}], [tile];",
+    ],
+)
+def test_a_tensor_map_in_memory_must_be_aligned(guarded, code):
+    hopper.needs_hopper()
+    launch = gpulab.compile_ptx(FETCHING.format(code), arch="sm_90a")["k"][1, 1]
+    fault = fault_of(launch, np.zeros(64, "f"), np.uint64(16))
+    assert (fault.kind, fault.line) == ("misaligned", 4)
+
+
 def test_a_fault_ends_the_waits_of_the_whole_cluster(guarded):
     finished = gpulab.to_device(np.zeros(2, "i"))
     assert fault_of(load(SMALL)["stuck"][2, 64], finished, 2, False, 20).block == (1, 0, 0)

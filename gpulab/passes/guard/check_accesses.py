@@ -1,13 +1,14 @@
 """Put a test before each access, gathering those that one branch can cover."""
 
+import functools
 from dataclasses import replace
 
 from gpulab.passes.guard.clone import Clone
 from gpulab.passes.guard.conditions import BoundsCheck, any_bad, check_alone, check_together, report_each
 from gpulab.passes.guard.probes import Prober
-from gpulab.passes.guard.stretches import Stretch, ends_stretch
-from gpulab.passes.guard.wind_down import renew_lease
-from gpulab.ptx.analysis.effects import effects_of, has_result, signals
+from gpulab.passes.guard.stretches import Stretch, ends_stretch, stretch_from_wait
+from gpulab.passes.guard.wind_down import can_outlast_lease, check_stopped, lease_of, places_past_lease
+from gpulab.ptx.analysis.effects import effects_of, has_result, read_by, signals
 from gpulab.ptx.checked_abi import ANYWHERE
 from gpulab.ptx.tree import Brackets, Instruction, Label, Name, names_in
 
@@ -75,6 +76,9 @@ class _Gatherer:
                 self.check(self.stretch)
         self.stretch, self.probes, self.members = None, [], {}
 
+    def begin(self, index: int, instruction: Instruction) -> Stretch:
+        return Stretch(self.clone, index)
+
     def check(self, stretch: Stretch) -> None:
         check_together(self.clone, self.probes, stretch.sums)
 
@@ -83,7 +87,7 @@ class _Gatherer:
             needed = names_in([instruction.operands[access.operand], access.extent, access.unless])
             if not (self.stretch and self.stretch.knows([*needed, instruction.guard or "", access.via or ""])):
                 self.close()
-            self.stretch = self.stretch or Stretch(self.clone, index)
+            self.stretch = self.stretch or self.begin(index, instruction)
             with self.clone.ahead_of(self.stretch.start):
                 self.probes.append(self.prober.probe(self.stretch, index, instruction, access))
             self.members[index] = instruction
@@ -97,11 +101,19 @@ class _Skipper(_Gatherer):
     """For a kernel that winds down. A thread skips all the accesses of a stretch in which one is bad."""
 
     is_stopped: str | None = None
-    """Known while the code runs straight on from a test of the lease, and waits for nothing."""
+    """Known while the code runs straight on from `check_stopped`, and waits for nothing."""
+
+    @functools.cached_property
+    def past_lease(self) -> set[int]:
+        return places_past_lease(self.clone)
 
     def label(self) -> None:
         super().label()
         self.is_stopped = None
+
+    def begin(self, index: int, instruction: Instruction) -> Stretch:
+        early = stretch_from_wait(self.clone, index) if signals(instruction) else None
+        return early if early and early.knows(read_by(instruction)) else super().begin(index, instruction)
 
     def instruction(self, index: int, instruction: Instruction) -> None:
         accesses = self.prober.accesses(instruction)
@@ -111,17 +123,17 @@ class _Skipper(_Gatherer):
             self.close()
         if signals(instruction) and not accesses:
             self.close()
-            with self.clone.ahead_of(index):
-                _skip(self.clone, index, instruction, self._stopped())
+            _skip(self.clone, index, instruction, self._stopped(index))
         super().instruction(index, instruction)
-        awaits_copies = not {"wait_group", "wait_all"}.isdisjoint(instruction.modifiers)
-        if awaits_copies or (ends_stretch(instruction) and not signals(instruction)):
+        if can_outlast_lease(instruction) or (ends_stretch(instruction) and not signals(instruction)):
             self.close()
             self.is_stopped = None
 
-    def _stopped(self) -> str:
-        self.is_stopped = self.is_stopped or renew_lease(self.clone)
-        return self.is_stopped
+    def _stopped(self, index: int) -> str:
+        if index in self.past_lease and not self.is_stopped:
+            with self.clone.ahead_of(index):
+                self.is_stopped = check_stopped(self.clone)
+        return self.is_stopped or lease_of(self.clone)[1]
 
     def check(self, stretch: Stretch) -> None:
         clone = self.clone
@@ -131,6 +143,7 @@ class _Skipper(_Gatherer):
         # After Stop, another block may have gone, and a pointer that was waited for may never have been written.
         is_unsafe = any(probe.target.in_cluster or probe.target.origins == (ANYWHERE,) for probe in self.probes)
         if any(signals(each) or (is_unsafe and each.opcode != "mbarrier") for each in self.members.values()):
-            bad = clone.make("or.pred", bad, self._stopped())
+            with clone.ahead_of(first := min(self.members)):
+                bad = clone.make("or.pred", bad, self._stopped(first))
         for index, instruction in self.members.items():
             _skip(clone, index, instruction, bad)

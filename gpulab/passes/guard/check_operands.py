@@ -1,18 +1,20 @@
 """Guard the instructions that the hardware refuses for their operands' values, and list those that have no guard."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from gpulab import fault_messages
 from gpulab.passes.guard.check_mapped import check_pointer
 from gpulab.passes.guard.clone import Clone
 from gpulab.passes.guard.report_faults import report_aside
-from gpulab.ptx.analysis.copies import BulkCopy
+from gpulab.ptx.analysis.copies import TENSOR_MAP_ALIGNMENT, BulkCopy, fetched_address
+from gpulab.ptx.analysis.descriptors import MapFinder, definitions_in
 from gpulab.ptx.analysis.effects import barrier_operands, is_block_barrier, member_mask
 from gpulab.ptx.analysis.printf import PrintCalls, is_printf
-from gpulab.ptx.checked_abi import FaultSite
-from gpulab.ptx.operands import CallOperands, Value, at, constant, spelling
-from gpulab.ptx.tree import Instruction, Variable
+from gpulab.ptx.analysis.values import Storage
+from gpulab.ptx.checked_abi import Extent, FaultSite
+from gpulab.ptx.operands import CallOperands, Value, at, constant, spelling, split_sum
+from gpulab.ptx.tree import Instruction, Name, Operand, Variable
 
 _FULL = 0xFFFFFFFF
 _UNCHECKED = {
@@ -31,8 +33,12 @@ _HARMLESS_CALLS = ("malloc", "__assertfail")
 
 def check_operands(clone: Clone, variables: Mapping[str, Variable], compiled: bool) -> None:
     prints = functools.cache(functools.partial(PrintCalls, clone.flow, variables, compiled))
+    definitions = functools.cache(functools.partial(definitions_in, clone.function))
+    maps = functools.cache(functools.partial(MapFinder, clone.function))
     for index, instruction in clone.flow.body.instructions():
-        if (mask := member_mask(instruction)) and (constant(mask) or 0) & _FULL != _FULL:
+        if (fetched := fetched_address(instruction)) and not _is_aligned_parameter(clone, instruction, maps):
+            _check_alignment(clone, index, instruction, *fetched)
+        if (mask := member_mask(instruction)) and not _is_full(mask, definitions):
             _check_mask(clone, index, instruction, mask)
         elif is_block_barrier(instruction):
             _check_barrier(clone, index, instruction)
@@ -42,6 +48,21 @@ def check_operands(clone: Clone, variables: Mapping[str, Variable], compiled: bo
             _check_printf(clone, index, instruction, prints)
         elif reason := _UNCHECKED.get(_subject(clone, instruction)):
             clone.kernel.gap(reason, instruction.line)
+
+
+def _is_full(mask: Operand, definitions: Callable[[], Mapping[str, Sequence[Instruction]]]) -> bool:
+    """A compiler puts even a constant mask in a register."""
+    if isinstance(mask, Name) and len(found := definitions().get(mask.text, ())) == 1:
+        if found[0].opcode == "mov" and not found[0].guard and found[0].operands[0] == mask:
+            mask = found[0].operands[1]
+    return (constant(mask) or 0) & _FULL == _FULL
+
+
+def _is_aligned_parameter(clone: Clone, instruction: Instruction, maps: Callable[[], MapFinder]) -> bool:
+    if not ((copy := BulkCopy.read(instruction)) and (origin := maps().origin(copy))):
+        return False
+    position, offset = origin
+    return not (Storage.of(clone.function.parameters[position]).alignment | offset) % TENSOR_MAP_ALIGNMENT
 
 
 def _subject(clone: Clone, instruction: Instruction) -> str:
@@ -78,6 +99,18 @@ def _check_mask(clone: Clone, index: int, instruction: Instruction, given: Value
         own = clone.make("and.b32", mask, clone.fixed("mov.u32", "%lanemask_eq"))
         bad = _when_run(clone, instruction, clone.make("setp.eq.b32", own, 0))
         _refuse(clone, index, bad, FaultSite("mask", instruction.line, spelling(instruction)), mask)
+    clone.kernel.hazard(clone.function.name, index)
+
+
+def _check_alignment(clone: Clone, index: int, instruction: Instruction, given: Operand, alignment: int) -> None:
+    base, offset = split_sum(given) or (None, 0)
+    with clone.ahead_of(index):
+        start = clone.resize(base, 64) if base and base not in clone.kernel.survey.variables else base or 0
+        address = clone.make("add.s64", clone.make("mov.u64", start), offset)
+        bad = clone.make("setp.ne.u64", clone.make("and.b64", address, alignment - 1), 0)
+        touches = (Extent(0, alignment, 1, False),)
+        site = FaultSite("access", instruction.line, spelling(instruction), "generic", alignment, None, touches)
+        _refuse(clone, index, _when_run(clone, instruction, bad), site, address)
     clone.kernel.hazard(clone.function.name, index)
 
 

@@ -4,13 +4,14 @@ A branch between two products makes ptxas fence each of them, and so does a guar
 commit, is tested and skipped as a whole, and the arithmetic between its products goes ahead of it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gpulab.passes.guard.clone import Clone
 from gpulab.passes.guard.conditions import BoundsCheck, CheckKey, any_bad, report_each
 from gpulab.passes.guard.probes import Prober
-from gpulab.passes.guard.stretches import ends_stretch
+from gpulab.passes.guard.stretches import ends_stretch, stretch_from_wait
 from gpulab.ptx.analysis.descriptors import definitions_in
 from gpulab.ptx.analysis.wgmma import SharedMatrix, fixed_layout, is_product, shared_matrices
 from gpulab.ptx.checked_abi import Extent
@@ -18,6 +19,7 @@ from gpulab.ptx.operands import Value, is_address, spaces_of, spelling
 from gpulab.ptx.tree import Brackets, Instruction, Label, Name, Operand, names_in
 
 _Batch = dict[int, Instruction]
+_ProbesOf = Callable[[int, Instruction], list[BoundsCheck]]
 _FIELD = 0x3FFF
 """An address or a stride, in units of 16 bytes."""
 
@@ -26,7 +28,7 @@ def check_wgmma(clone: Clone, prober: Prober) -> None:
     batches = [batch for batch in _batches(clone) if any(map(is_product, batch.values()))]
     definitions = definitions_in(clone.function) if batches else {}
     for batch in batches:
-        _check_batch(clone, prober, batch, definitions)
+        _check_batch(clone, batch, functools.partial(_probes, clone, prober, definitions))
 
 
 def _batches(clone: Clone) -> Iterator[_Batch]:
@@ -58,16 +60,16 @@ def _can_join(instruction: Instruction, in_use: set[str]) -> bool:
     return not (ends_stretch(instruction) or touches_memory) and in_use.isdisjoint(names_in(instruction.operands))
 
 
-def _check_batch(clone: Clone, prober: Prober, batch: _Batch, definitions: Mapping[str, Sequence[Instruction]]) -> None:
+def _check_batch(clone: Clone, batch: _Batch, probes_of: _ProbesOf) -> None:
+    bad, batch = _check_early(clone, batch, probes_of) or (None, batch)
     moved, probes = [], []
     for index, instruction in batch.items():
         with clone.into(clone.instead.setdefault(index, [])):
             moved.append(kept := _with_present_values(clone, instruction))
-            for matrix in (shared_matrices(kept) or ()) if is_product(kept) else ():
-                layout = fixed_layout(instruction.operands[matrix.operand], definitions)
-                probes.append(_probe(clone, prober, index, kept, matrix, layout))
+            probes += [] if bad else probes_of(index, kept)
     with clone.into(clone.instead[max(batch)]):
-        with clone.aside(when=any_bad(clone, probes, {}) or clone.make("mov.pred", 0), onward=(end := clone.label())):
+        bad = bad or any_bad(clone, probes, {}) or clone.make("mov.pred", 0)
+        with clone.aside(when=bad, onward=(end := clone.label())):
             report_each(clone, probes)
             for instruction in moved:  # The groups that are waited for stay the same.
                 if not is_product(instruction):
@@ -77,31 +79,64 @@ def _check_batch(clone: Clone, prober: Prober, batch: _Batch, definitions: Mappi
         clone.place(end)
 
 
+def _check_early(clone: Clone, batch: _Batch, probes_of: _ProbesOf) -> tuple[str, _Batch] | None:
+    """Test ahead of the wait before the batch, if its descriptors can be had there.
+
+    Return whether any is bad, and the batch with those descriptors: ptxas would compute the originals after the wait.
+    """
+    if not (stretch := stretch_from_wait(clone, min(batch))):
+        return None
+    early, probes = {}, []
+    with clone.ahead_of(stretch.start):
+        for index, statement in enumerate(clone.statements[min(batch) : max(batch) + 1], min(batch)):
+            if instruction := batch.get(index):
+                descriptors = [instruction.operands[matrix.operand] for matrix in _matrices(instruction)]
+                if not stretch.knows([*names_in(descriptors), instruction.guard or ""]):
+                    return None
+                early[index] = _with_values(instruction, descriptors, stretch.value)
+                probes += probes_of(index, early[index])
+            if isinstance(statement, Instruction):
+                stretch.follow(statement)
+        with clone.aside(when=(bad := any_bad(clone, probes, {}) or clone.make("mov.pred", 0))):
+            report_each(clone, probes)
+    return bad, early
+
+
+def _matrices(instruction: Instruction) -> list[SharedMatrix]:
+    return (is_product(instruction) and shared_matrices(instruction)) or []
+
+
+def _with_values(instruction: Instruction, chosen: Sequence[Operand], value_of: Callable[[str], str]) -> Instruction:
+    """With other registers for its guard, and for the chosen operands."""
+    operands = (Name(value_of(o.text)) if isinstance(o, Name) and o in chosen else o for o in instruction.operands)
+    return replace(instruction, operands=tuple(operands), guard=instruction.guard and value_of(instruction.guard))
+
+
 def _with_present_values(clone: Clone, instruction: Instruction) -> Instruction:
     """Its descriptors and predicates may be written again before it runs."""
-
-    def keep(name: str) -> str:
-        return clone.make("mov.b64" if clone.bits(name) else "mov.pred", name)
-
-    def kept(operand: Operand) -> Operand:
-        return Name(keep(operand.text)) if isinstance(operand, Name) else operand
-
-    guard = instruction.guard and keep(instruction.guard)
-    return replace(instruction, operands=tuple(map(kept, instruction.operands)), guard=guard)
+    return _with_values(
+        instruction, instruction.operands, lambda name: clone.make("mov.b64" if clone.bits(name) else "mov.pred", name)
+    )
 
 
-def _probe(
-    clone: Clone, prober: Prober, index: int, product: Instruction, matrix: SharedMatrix, layout: int | None
-) -> BoundsCheck:
-    descriptor = clone.make("mov.b64", product.operands[matrix.operand])
-    row, size = _extent(clone, descriptor if layout is None else layout, matrix)
-    # A swizzle moves bytes within their row. A descriptor leaves out the block's rank, which a variable's address has.
-    whole_rows = clone.make("and.b32", clone.make("neg.s32", clone.make("shr.u32", row, 4)), _FIELD)
-    units = clone.make("and.b32", clone.resize(descriptor, 32), whole_rows)
-    start = clone.make("mad.lo.u32", units, 16, prober.own_window())
+def _probes(
+    clone: Clone, prober: Prober, definitions: Mapping[str, Sequence[Instruction]], index: int, product: Instruction
+) -> list[BoundsCheck]:
+    """`product` is the statement at that index, with copies of its descriptors."""
+    original, probes = clone.statements[index], []
+    assert isinstance(original, Instruction)
     conditions = ((product.guard, product.negated),) if product.guard else ()
-    key = CheckKey(start, "shared", prober.matrix_origins(index, product, matrix), 1, 0, conditions, size)
-    return BoundsCheck(key, Extent(0, 0, 4, False), product.line, spelling(product))
+    for matrix in _matrices(product):
+        descriptor = clone.make("mov.b64", product.operands[matrix.operand])
+        layout = fixed_layout(original.operands[matrix.operand], definitions)
+        row, size = _extent(clone, descriptor if layout is None else layout, matrix)
+        # A swizzle moves bytes within their row. A descriptor leaves out the block's rank, which an address has.
+        whole_rows = clone.make("and.b32", clone.make("neg.s32", clone.make("shr.u32", row, 4)), _FIELD)
+        units = clone.make("and.b32", clone.resize(descriptor, 32), whole_rows)
+        start = clone.make("mad.lo.u32", units, 16, prober.own_window())
+        key = CheckKey(start, "shared", prober.matrix_origins(index, product, matrix), 1, 0, conditions, size)
+        probes.append(BoundsCheck(key, Extent(0, 0, 4, False), product.line, spelling(product)))
+    return probes
 
 
 def _extent(clone: Clone, layout: Value, matrix: SharedMatrix) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gpulab.passes.guard.clone import Clone
-from gpulab.ptx.analysis.effects import effects_of, written_by
+from gpulab.ptx.analysis.effects import effects_of, is_mbarrier_wait, written_by
 from gpulab.ptx.operands import constant, split_sum
 from gpulab.ptx.tree import Expression, Instruction, Name, Operand, names_in
 
@@ -95,6 +95,39 @@ class Stretch:
             if definition.instruction.opcode == "add":
                 self.sums[definition.copy] = operands
         return definition.copy
+
+
+def stretch_from_wait(clone: Clone, index: int) -> Stretch | None:
+    """One that starts ahead of a wait on an mbarrier, if every thread that starts the wait comes on to this statement.
+
+    A pipeline stalls while a thread goes from its wait to its next copy or product. Before the wait, there is time.
+    """
+    if (start := _start_of_wait(clone, index)) is None:
+        return None
+    stretch = Stretch(clone, start)
+    for at, statement in enumerate(clone.statements[start:index], start):
+        if at in clone.flow.jumps:  # What came before may have been skipped, or repeated.
+            stretch.latest = {name: Definition(seen.instruction, None) for name, seen in stretch.latest.items()}
+        elif isinstance(statement, Instruction):
+            stretch.follow(statement)
+    return stretch
+
+
+def _start_of_wait(clone: Clone, end: int) -> int | None:
+    has_waited, earliest = False, end
+    for index in reversed(range(end)):
+        if isinstance(statement := clone.statements[index], Instruction):
+            effects = effects_of(statement)
+            if effects.leaves or effects.calls or effects.barrier or statement.opcode == "wgmma":
+                return None
+            has_waited |= is_mbarrier_wait(statement)
+        others = clone.flow.jumps.get(index, ())
+        if max(others, default=0) >= end:
+            return None
+        earliest = min(earliest, index, *others)
+        if has_waited and earliest == index:
+            return index
+    return None
 
 
 def _substitute(operand: Operand, copies: dict[str, str]) -> Operand:

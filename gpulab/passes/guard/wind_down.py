@@ -6,7 +6,7 @@ would reach a block that has gone. Reading the flag before each signal would be 
 lease of some cycles. A thread that finds the flag set first sleeps until every lease has run out, and every copy has
 landed.
 
-A loop may never end on the values that it then gets. So after a second, threads exit at their next backward branch.
+A loop may never end on the values that it then gets. So after a second, threads exit at the top of a loop.
 """
 
 import functools
@@ -16,7 +16,7 @@ from dataclasses import replace
 from gpulab.passes.guard.call_helper import call_helper
 from gpulab.passes.guard.clone import MARK, Clone
 from gpulab.ptx.analysis.cfg import reached_from
-from gpulab.ptx.analysis.effects import is_mbarrier_wait
+from gpulab.ptx.analysis.effects import effects_of, is_mbarrier_wait
 from gpulab.ptx.analysis.wgmma import is_product
 from gpulab.ptx.checked_abi import STOPPED_AT
 from gpulab.ptx.operands import at, instruction_from
@@ -34,7 +34,7 @@ _RUNNING, _STOPPED, _LEAVING, _GONE = range(4)
 _EXIT, _AWAIT_PRODUCTS = instruction_from("exit"), instruction_from("wgmma.wait_group.sync.aligned", 0)
 """If a thread could exit with products under way, ptxas would run all the kernel's products one at a time."""
 # The warps of a warpgroup, or of a counted barrier, must exit on the same trip of their loop. For the last ticks, each
-# trip therefore waits for the next tick, which brings those that wait for each other to the same branch.
+# trip therefore waits for the next tick, which brings those that wait for each other to the same place.
 _TEXT = f"""
 .func (.reg .b32 %state) {_READ_FLAG}(.reg .b64 %page, .reg .b32 %in_loop) {{
     .reg .b32 %allowance;
@@ -68,7 +68,7 @@ def flag_reader() -> Function:
     return parse(_TEXT).functions[0]
 
 
-def _lease(clone: Clone) -> tuple[str, str]:
+def lease_of(clone: Clone) -> tuple[str, str]:
     """The cycle at which it ends, and whether the launch was stopped when it began. A function starts with none."""
     if not clone.lease:
         with clone.into(clone.prologue):
@@ -76,9 +76,14 @@ def _lease(clone: Clone) -> tuple[str, str]:
     return clone.lease
 
 
+def _has_ended(clone: Clone) -> str:
+    left = clone.make("sub.u32", lease_of(clone)[0], clone.make("mov.u32", "%clock"))
+    return clone.make("setp.gt.u32", left, _LEASE)
+
+
 def _read_flag(clone: Clone, leaving: Sequence[Instruction] = ()) -> None:
     """`leaving` is how the thread exits, where it may."""
-    (end, is_stopped), state = _lease(clone), clone.register("b32")
+    (end, is_stopped), state = lease_of(clone), clone.register("b32")
     now = clone.make("mov.u32", "%clock")
     call_helper(clone, flag_reader(), [clone.page(), clone.make("mov.u32", int(bool(leaving)))], [state])
     clone.emit("setp.ne.u32", is_stopped, state, _RUNNING)
@@ -91,63 +96,91 @@ def _read_flag(clone: Clone, leaving: Sequence[Instruction] = ()) -> None:
         clone.place(stays)
 
 
-def renew_lease(clone: Clone, leaving: Sequence[Instruction] = ()) -> str:
-    """Return a predicate that says whether the launch is stopped. A warp stays together, as `.aligned` demands."""
-    end, is_stopped = _lease(clone)
-    has_ended = clone.make("setp.gt.u32", clone.make("sub.u32", end, clone.make("mov.u32", "%clock")), _LEASE)
-    lanes = clone.make("activemask.b32")
+def _renew_lease(clone: Clone, leaving: Sequence[Instruction] = ()) -> None:
+    """A warp stays together, as `.aligned` demands."""
+    has_ended, lanes = _has_ended(clone), clone.make("activemask.b32")
     clone.emit("vote.sync.any.pred", has_ended, has_ended, lanes)
     with clone.aside(when=has_ended):
         _read_flag(clone, leaving)
         clone.emit("bar.warp.sync", lanes)
-    return is_stopped
+
+
+def check_stopped(clone: Clone) -> str:
+    """A predicate for a signal, which a thread may skip at once. So it neither sleeps nor renews its lease.
+
+    Often one lane signals for its warp. With a loop on that lane's path, ptxas would keep the descriptors of `wgmma`
+    in each thread's own registers, and move them between the products.
+    """
+    allowance = clone.make("mov.u32", 1)
+    clone.emit("ld.volatile.global.u32", allowance, at(clone.page()), when=_has_ended(clone))
+    return clone.make("setp.eq.or.u32", allowance, 0, lease_of(clone)[1])
+
+
+def can_outlast_lease(instruction: Instruction) -> bool:
+    """A wait on an mbarrier cannot: it succeeds only soon after a signal, from a thread whose own lease held."""
+    effects, awaits_copies = effects_of(instruction), not {"wait_group", "wait_all"}.isdisjoint(instruction.modifiers)
+    return instruction.opcode != "mbarrier" and (effects.waits or effects.sleeps or effects.calls or awaits_copies)
+
+
+def _onward(clone: Clone) -> tuple[dict[int, list[int]], list[int]]:
+    """The statements that can follow each, up to a label at which the lease is renewed; and those labels.
+
+    Every loop has one, unless each of its trips enters another loop.
+    """
+    onward = {index: [index + 1] for index in range(len(clone.statements))}
+    onward |= {block.end - 1: [each.start for each in block.successors] for block in clone.flow.blocks if block.last}
+    renewals = []
+    for label in sorted(clone.flow.labelled, reverse=True):
+        if max(clone.flow.jumps.get(label, [0])) > label and label in reached_from([label + 1], onward):
+            renewals.append(label)
+            del onward[label]
+    return onward, renewals
+
+
+def places_past_lease(clone: Clone) -> set[int]:
+    """The statements that a thread can reach with no lease, or long after it last renewed it."""
+    onward, late = _onward(clone)[0], [0]
+    for index, instruction in clone.flow.body.instructions():
+        if is_mbarrier_wait(instruction):  # One that is among them renews it.
+            del onward[index]
+        elif can_outlast_lease(instruction):
+            late.append(index + 1)
+    return reached_from(late, onward)
 
 
 def stop_launch(clone: Clone, exits: bool) -> None:
     """After a fault. Whoever waits for what this thread skips then finds the flag."""
     clone.emit("st.volatile.global.u32", at(clone.page()), 0)
-    clone.emit("sub.u32", _lease(clone)[0], clone.make("mov.u32", "%clock"), 1)
+    clone.emit("sub.u32", lease_of(clone)[0], clone.make("mov.u32", "%clock"), 1)
     if exits:
         _read_flag(clone)
 
 
 def wind_down(clone: Clone) -> None:
     """Make the waits and the loops end. The signals and the copies are skipped where their addresses are tested."""
+    past_lease = places_past_lease(clone)
     for index, instruction in clone.flow.body.instructions():
         if is_mbarrier_wait(instruction):
+            if index in past_lease:  # As where the loop around it is the caller's.
+                with clone.ahead_of(index):
+                    _renew_lease(clone)
             _end_wait(clone, index, instruction)
-    after_products = _ends_after_products(clone)
-    for index in clone.flow.back_edges:
-        if not _repeats_wait(clone, index):
-            with clone.ahead_of(index):
-                renew_lease(clone, [_AWAIT_PRODUCTS, _EXIT] if index in after_products else [_EXIT])
-
-
-def _ends_after_products(clone: Clone) -> set[int]:
-    """The last statements of the blocks in which a `wgmma` may be under way."""
     products = {index for index, instruction in clone.flow.body.instructions() if is_product(instruction)}
     starts = [block for block in clone.flow.blocks if not products.isdisjoint(range(block.start, block.end))]
-    return {block.end - 1 for block in reached_from(starts, clone.flow.edges()) if block.last}
-
-
-def _repeats_wait(clone: Clone, index: int) -> bool:
-    """Whether this branch is taken only when the wait just before it has failed."""
-    wait, branch = clone.statements[index - 1 : index + 1]
-    if not (isinstance(wait, Instruction) and isinstance(branch, Instruction) and is_mbarrier_wait(wait)):
-        return False
-    return branch.negated and not wait.guard and wait.operands[0] == Name(branch.guard or "")
+    after_products = reached_from(starts, clone.flow.edges())
+    for label in _onward(clone)[1]:
+        with clone.into(clone.instead.setdefault(label, [clone.statements[label]])):
+            _renew_lease(clone, [_AWAIT_PRODUCTS, _EXIT] if clone.flow.labelled[label] in after_products else [_EXIT])
 
 
 def _end_wait(clone: Clone, index: int, wait: Instruction) -> None:
     (checked,) = clone.instead.get(index, [wait])
     assert isinstance(checked, Instruction)
     result, barrier, phase, *patience = wait.operands
-    is_stopped, clone.instead[index] = _lease(clone)[1], []
+    is_stopped, clone.instead[index] = lease_of(clone)[1], []
     with clone.into(clone.instead[index]):
         is_over = clone.make("mov.pred", clone.or_skipped(is_stopped, wait))
         limits = [Name(clone.make("min.u32", given, _LONGEST_TRY)) for given in patience]
         operands = Name(is_over), barrier, phase, *limits
         clone.add(replace(checked, operands=operands, guard=clone.or_skipped(is_stopped, checked), negated=True))
-        with clone.aside(when=is_over, negated=True):
-            clone.emit("mov.pred", is_over, renew_lease(clone))
         clone.emit("mov.pred", result, is_over, when=wait.guard, negated=wait.negated)

@@ -76,6 +76,17 @@ class ControlFlow:
         earliest = {b.end - 1: min(s.start for s in b.successors) for b in self.blocks if b.last and b.successors}
         return {branch: target for branch, target in earliest.items() if target < branch}
 
+    @functools.cached_property
+    def jumps(self) -> dict[int, list[int]]:
+        """From the index of each branch to those of its labels, and from a label's to those of its branches."""
+        found: dict[int, list[int]] = {}
+        for branch in (block.end - 1 for block in self.blocks if block.last and effects_of(block.last).jumps):
+            for label in self.targets(branch):
+                if label is not None:
+                    found.setdefault(branch, []).append(label)
+                    found.setdefault(label, []).append(branch)
+        return found
+
     def edges(self) -> dict[BasicBlock, list[BasicBlock]]:
         return {block: block.successors for block in self.blocks}
 
