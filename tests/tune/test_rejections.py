@@ -36,6 +36,27 @@ def test_an_answer_from_an_earlier_launch_hides_no_unfinished_work(backend, plac
     assert (gpulab.to_host(y) == 2 * gpulab.to_host(x)).all()
 
 
+def test_work_that_every_candidate_skips_is_pointed_out_if_the_reference_has_it(backend):
+    kernel, (x, y, n) = scale(), arguments()
+    kernel[one_each()](x, y, n)
+    with pytest.warns(RuntimeWarning, match="No candidate writes 192 of the elements of y"):
+        gpulab.tune(kernel, {"FLAW": [4]}, one_each, (x, y, n), 2 * x)
+    with pytest.raises(gpulab.LaunchError, match="Every candidate"):
+        gpulab.tune(kernel, {"FLAW": [4]}, one_each, (x, 0 * y, n), 2 * x)
+
+
+def test_a_remembered_rejection_says_that_it_is_from_other_arrays(backend):
+    calls = [gpulab.tune(scale(), {"FLAW": [0, 3]}, lambda: (N // 16, 16), arguments()) for _ in range(3)]
+    assert [each.rejected[0].reason.count("in an earlier call") for each in calls] == [0, 1, 1]
+
+
+def test_a_reduction_of_numpys_is_given_the_input_alone(backend):
+    source = "__global__ void k(const float* x, float* y, int n) { if (threadIdx.x < n) atomicAdd(y, x[threadIdx.x]); }"
+    values = np.ones(64, "f"), np.zeros(1, "f"), 64
+    found = gpulab.tune(gpulab.compile_cuda(source)["k"], {"block": [32, 64]}, lambda block: (1, block), values, np.sum)
+    assert found.best == {"block": 64} and len(found.rejected) == 1
+
+
 @pytest.mark.parametrize(
     "reference",
     [

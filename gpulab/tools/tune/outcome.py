@@ -39,7 +39,7 @@ def conclude(variants: Variants, log: TrialLog, judge: Judge, ending: Ending, se
         (dict(choice), Timing(tuple(trials[at].samples), str(choice), setting, _limit=trials[at].limit))
         for at, choice in zip(timed, map(space.choice, timed), strict=True)
     )
-    warnings = list(_names_with_no_effect(variants, log.trials))
+    warnings = [*_names_with_no_effect(variants, log.trials), *_work_that_all_skip(judge)]
     for warning in warnings:
         warn_at_caller(warning, RuntimeWarning)
     best = space.choice(ranking[0])
@@ -65,7 +65,7 @@ def _account(size: int, log: TrialLog, ending: Ending, seconds: float) -> str:
     trials = log.trials.values()
     tried = "all" if len(trials) == size else f"{len(trials):,} of"
     if ending is Ending.REMEMBERED:
-        text = f"Remembered from a search of {tried} {counted(size, 'candidate')}. The winner was checked again."
+        text = f"Remembered from a search of {tried} {counted(size, 'candidate')}. Only the winner was checked again."
     else:
         verb = "Stopped after" if ending is Ending.STOPPED else "Tried"
         text = f"{verb} {tried} {counted(size, 'candidate')}, in {duration(seconds)}."
@@ -95,6 +95,16 @@ def _names_with_no_effect(variants: Variants, trials: Mapping[int, Trial]) -> It
                     f"It only goes to the launch function. To set it in the source, make it a macro: #define {name} 1."
                 )
             yield f"{name} changed neither the code nor the shape, so it was not tuned. {fix}"
+
+
+def _work_that_all_skip(judge: Judge) -> Iterator[str]:
+    """It may be a border, which the reference has from the array's earlier contents."""
+    if judge.fewest_unwritten and judge.answers.reference is not None:
+        names = " and ".join(output.name for output in judge.answers.cleared)
+        yield (
+            f"No candidate writes {judge.fewest_unwritten:,} of the elements of {names}, which only look right because "
+            "they held the answer already. Check that the launch function covers them, or tune on outputs of zeros."
+        )
 
 
 def _doubts(judge: Judge, winner: Trial, rejected: tuple[Rejection, ...], passed: int) -> Iterator[str]:

@@ -61,7 +61,8 @@ def _arguments_for(function: Callable[..., Any], loaded: ReadyLaunch, values: Se
     required = [each.name for each in parameters if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
     if by_name.keys() >= set(required):
         return [by_name[name] for name in required]
-    for way in (inputs, values) if len(required) == len(inputs) > 1 else (values, inputs):
+    is_numpys = getattr(function, "__module__", "") == "numpy"  # Its optional parameters are an axis or a dtype.
+    for way in (inputs, values) if is_numpys or len(required) == len(inputs) > 1 else (values, inputs):
         with contextlib.suppress(TypeError):
             signature.bind(*way)
             return way

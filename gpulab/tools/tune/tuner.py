@@ -33,6 +33,7 @@ from gpulab.tools.tune.variants import Variants
 _TICK = 0.05
 """Seconds. A thread that is blocked does not see Stop."""
 _FINAL_SECONDS, _FINAL_SHARE, _MOST_FINALS = 2.0, 0.15, 3
+_EARLIER = " That was in an earlier call, whose arrays may have held other values."
 
 
 class Tuner:
@@ -100,6 +101,9 @@ class Tuner:
             if trial.reason:
                 self.judge = Judge(self.backend, self.values, self.reference)
                 return
+        for trial in log.trials.values():
+            if trial.reason and trial.reason.startswith(("differs", "faults")):
+                trial.reason = trial.reason.removesuffix(_EARLIER) + _EARLIER
         self.log, self.has_fitted = log, True
 
     def _queued(self, point: int) -> QueuedCandidate:
