@@ -15,6 +15,8 @@ _DEEPEST, _ABOVE_NOISE, _CONTRAST = 1e-6, 10, 2.5
 _NEAR = 4, 7, 11
 """Bins. Each window's main lobe has ended by the first, and other tones are seldom at them all."""
 _SAMPLES = 4096
+_ROUNDING = 1e-4
+"""A tone whose neighbours are below this share of it lies on its bin."""
 
 
 class Summit(NamedTuple):
@@ -75,7 +77,7 @@ def _between(around: NDArray[Any], padding: float) -> tuple[float, float]:
     """From five bins, over the middle one: how far from that a tone lies, and how much higher it really is."""
     side = 1 if around[3] > around[1] else -1
     toward, away, beyond = (float(around[2 + side * bins]) for bins in (1, -1, -2))
-    if toward > 1 or not away:
+    if not _ROUNDING < toward <= 1 or not away:
         return 0.0, 1.0
     # With no window, a tone leaks into each bin as one over their distance.
     offset = toward / (1 + toward)

@@ -18,6 +18,10 @@ from gpulab.fft.spectrum import Peak, Scale, Spectrum
 _LINE_RANGE, _IMAGE_RANGE = 140, 100
 """How many decibels below the peak are shown."""
 _LEGEND_ROW = 0.22  # Inches
+_NEGATIVE = (
+    "This result has negative values, and the plot shows their size, so a deep dip looks like a peak. "
+    'The plot takes the logarithm itself: for a power, give it store="norm(v)".'
+)
 
 
 def _factor(spectrum: Spectrum) -> int:
@@ -46,6 +50,8 @@ def show(spectra: Sequence[Spectrum], rate: float | None) -> list[Part]:
     parts: list[Part] = []
     for plot, group in zip(draw(spectra, rate), groups, strict=True):
         parts += [plot.picture("The spectrum's strongest peaks:"), _table(group, rate)]
+        if any(each.has_negatives for each in group):
+            parts.append(Note(_NEGATIVE, warning=True))
         for spectrum in (each for each in group if not each.peaks):
             parts.append(Note("Some values are not finite." if spectrum.levels.any() else "It is all zeros."))
     return parts

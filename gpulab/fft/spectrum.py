@@ -59,6 +59,8 @@ class Spectrum(NamedTuple):
     has_amplitudes: bool
     """Otherwise the levels are those of a real result, as it is."""
     is_logarithmic: bool
+    has_negatives: bool = False
+    """The result is real, and so the levels are not quite its values."""
 
     @property
     def is_image(self) -> bool:
@@ -122,9 +124,9 @@ def reduce_spectrum(
     )
     rows = Scale(shown[0], row_edges / axes[0].length) if axes[1:] else Scale(None, row_edges)
     scale = Scale(columns.axis, column_edges / columns.length)
-    return Spectrum(
-        engine.to_numpy(values.T), rows, scale, peaks, points, has_amplitudes, is_logarithmic and bool(pieces)
-    )
+    has_negatives = not has_amplitudes and bool(engine.to_numpy((engine.view(address, array) < 0).any()))
+    levels = engine.to_numpy(values.T)
+    return Spectrum(levels, rows, scale, peaks, points, has_amplitudes, is_logarithmic and bool(pieces), has_negatives)
 
 
 def _magnitudes(engine: Engine, request: TransformRequest, address: int, array: Strided) -> Any:

@@ -298,3 +298,16 @@ def test_integers_are_verified_and_a_power_has_a_powers_decibels(shell, run):
     text = run('%%cufft --plot\ngpulab.fft.plan("rfft", x - 2000, store="norm(v)", dtype="d")(x - 2000);')[1]
     assert listed(text)[0][1] == "54.0"
     assert sorted(float(row[0]) for row in listed(run("%cufft rfft x --plot")[1])) == [0, 0.2, 0.204, 0.207, 0.4]
+
+
+def test_a_tone_on_its_bin_is_not_refined_by_rounding_noise(shell, run):
+    shell.user_ns["x"] = np.sin(2 * np.pi * 179 * np.arange(1024) / 1024)
+    assert listed(run("%cufft rfft x --plot")[1])[0][1:] == ["0.0", "dB", "1"]
+
+
+@pytest.mark.cuda_cpp
+@pytest.mark.parametrize(("store", "is_signed"), [("20 * log10f(abs(v) + 1e-9f)", True), ("norm(v)", False)])
+def test_a_plot_says_when_it_has_dropped_a_results_signs(shell, run, backend, store, is_signed):
+    shell.user_ns["x"] = np.sin(np.arange(1024) * np.pi / 8, dtype="f")
+    text = run(f'%%cufft --plot\ngpulab.fft.plan("rfft", x, store="{store}", dtype="f")(x);')[1]
+    assert ("has negative values" in text) == is_signed and "strongest peaks" in text
