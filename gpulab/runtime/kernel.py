@@ -221,7 +221,7 @@ class Kernel(NamedKernel, Reported):
         raise LaunchError(needs_shape(self._name))
 
     if not TYPE_CHECKING:
-        bind, profile, sanitize, time, trace = (OnlyOnLaunch() for _ in range(5))
+        bind, profile, sanitize, time, timeline, trace = (OnlyOnLaunch() for _ in range(6))
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if not isinstance(vars(Kernel).get(name), OnlyOnLaunch)]

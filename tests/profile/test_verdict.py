@@ -132,3 +132,9 @@ def test_a_loop_waits_for_each_load_only_if_the_next_address_needs_it(backend):
     bodies = "sum += x[at], at += 32;", "sum += x[at], at += 32 + (int)sum;"
     summing, chasing = (launch_of(f"{loop} {body} y[i] = sum;", 1, 32).profile(x, x.copy()) for body in bodies)
     assert 10 < chasing.limits["parallelism"] / summing.limits["parallelism"] < 20
+
+
+@pytest.mark.parametrize(("n", "grid"), [(100, 4), (SMALL, 256)])
+def test_short_threads_are_not_told_to_share_their_work(sim, n, grid):
+    shown = repr(launch_of(f"if (i < {n}) y[i] = 2 * x[i];", grid).profile(*np.ones((2, SMALL), "f")))
+    assert "larger input" in " ".join(shown.split()) and "Share" not in shown and "Spread" not in shown

@@ -38,8 +38,10 @@ def test_a_quarter_of_the_result_never_wins(scale, place, holds_answer, shares_o
 def test_the_majority_is_right_and_in_a_tie_the_first(scale):
     x, y = vectors(N)
     right, wrong = scale[4, 256].bind(2.0, x, y, N), scale[4, 256].bind(2.0, x[::-1].copy(), y, N)
-    assert list(unranked(gpulab.compare({"odd": wrong, "a": right, "b": right}))) == ["odd"]
-    assert unranked(gpulab.compare({"a": right, "b": wrong}))["b"].startswith("differs from a in 9")
+    outvoted = unranked(gpulab.compare({"odd": wrong, "a": right, "b": right}))
+    assert list(outvoted) == ["odd"] and "trusted" not in outvoted["odd"]
+    tied = unranked(gpulab.compare({"a": right, "b": wrong}))["b"]
+    assert tied.startswith("differs from a in 9") and "a is trusted only because it comes first" in tied
 
 
 @pytest.mark.parametrize("way", ["returned", "written"])

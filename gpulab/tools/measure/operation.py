@@ -113,8 +113,16 @@ def _misspelling(form: Form) -> str:
     elif best and best.form.opcode == form.opcode:
         reason = spelling.explain(form, best, found)
     else:
-        reason = f"{form} is no form of {form.opcode}."
+        reason = f"{form} is no whole form of {form.opcode}."
+        if not best:
+            return f"{reason} Give all its modifiers, as in {_example_of(form.opcode)}."
     return f"{reason} Did you mean {best.form}?" if best else reason
+
+
+def _example_of(opcode: str) -> Form:
+    every = (slots for row in instruction_set.rows()[opcode] for slots in row.sequences)
+    forms = [Form(opcode, tuple(slot.words[0] for slot in slots if slot.is_required)) for slots in every]
+    return min(forms, key=lambda form: (len(form.modifiers), "f32" not in form))
 
 
 def _obstacle(form: Form, rules: list[OperandRule]) -> str | None:

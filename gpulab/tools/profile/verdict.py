@@ -28,6 +28,8 @@ _EXPLAINS, _LAUNCH = 0.4, 3e-6
 _MAIN_LINES, _ALL_LINES, _MOST_LINES = 0.75, 0.95, 3
 _WASTEFUL, _CLOSE = 1.5, 0.7
 _FEW_LANES = 20
+_SHORT_THREAD, _FEW_WAITS = 100, 2
+"""With fewer instructions and no more waits for memory, a thread has no work to share out."""
 _LINE = 128
 
 
@@ -216,7 +218,8 @@ class _Explainer:
         at = self._at({"waits": model.wait, "cycles": 1 / model.rates.clock})
         typical = self.total["cycles"] + self.total["waits"] * model.wait * model.rates.clock
         is_uneven = bound.fixed * model.rates.clock > 2 * typical / (model.blocks * demand.warps)
-        if bound.cause == "busiest thread" and is_uneven:
+        is_short = model.work.busiest_instructions < _SHORT_THREAD and model.work.busiest_thread.waits <= _FEW_WAITS
+        if bound.cause == "busiest thread" and is_uneven and not is_short:
             busiest = counted(model.work.busiest_instructions, "instruction")
             return f"one thread runs {busiest}, long after most have ended. Share its work among a warp or a block."
         if bound.cause == "block starts":
@@ -225,7 +228,11 @@ class _Explainer:
                 "the work. Use larger blocks, or give each thread more elements."
             )
         if not model.fills:
-            wanted = f"Spread the work over {model.resident * sms:,} blocks or more."
+            wanted = (
+                f"Its threads are short already, and it takes a larger input to fill {model.resident * sms:,} blocks."
+                if is_short
+                else f"Spread the work over {model.resident * sms:,} blocks or more."
+            )
             if model.blocks < sms:
                 idle = f"{'leaves' if model.blocks == 1 else 'leave'} {sms - model.blocks} of {sms} SMs idle"
                 return (

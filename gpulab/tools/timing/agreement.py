@@ -182,9 +182,12 @@ def _judge(effects: Mapping[Any, _CallEffects]) -> dict[Any, str]:
         if difference.is_unfinished and not (reverse and reverse.is_unfinished):
             verdicts.setdefault(one, difference.words)
     remaining, standing = [label for label in effects if label not in verdicts], list[Any]()
-    for label in sorted(remaining, key=lambda label: sum((label, other) in found for other in remaining)):
-        if against := [found[label, other] for other in standing if (label, other) in found]:
-            verdicts[label] = against[0].words
+    quarrels = {label: sum((label, other) in found for other in remaining) for label in remaining}
+    for label in sorted(remaining, key=quarrels.__getitem__):
+        if against := [other for other in standing if (label, other) in found]:
+            verdicts[label] = found[label, against[0]].words
+            if quarrels[label] == quarrels[against[0]]:
+                verdicts[label] += f". Either may be wrong: {against[0]} is trusted only because it comes first"
         else:
             standing.append(label)
     return verdicts if standing else {}
