@@ -5,7 +5,7 @@ of it must be in memory after some launch, at a place where it was not before.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,9 +23,10 @@ class LaunchEffect(NamedTuple):
     numbers: list[bytes]
     """The arguments that are not arrays."""
 
-    def makes(self, piece: bytes) -> bool:
+    def makes(self, piece: bytes, copies: Collection[bytes]) -> bool:
+        """An array that is one of `copies` holds its own maximum, but has not found it."""
         for before, after in zip(self.before, self.after, strict=True):
-            start = after.find(piece) if after != before else -1
+            start = after.find(piece) if after != before and after not in copies else -1
             while start >= 0:
                 if not before.startswith(piece, start):
                     return True
@@ -59,12 +60,13 @@ class Authorship:
         whole, pieces = result.tobytes(), _pieces(result, initial)
         if not pieces:
             return 0
-        is_an_input = any(isinstance(each, np.ndarray) and each.tobytes() == whole for each in inputs)
+        given = {each.tobytes() for each in inputs if isinstance(each, np.ndarray)}
+        is_an_input, copies = whole in given, given - {whole} if result.size == 1 else set()
         made: set[bytes] = set()
         for effect in self._effects:
             if not (is_an_input or made) and whole in (*effect.before, *effect.numbers):
                 return -1  # The launch was handed the result.
-            made.update(filter(effect.makes, pieces - made))
+            made |= {piece for piece in pieces - made if effect.makes(piece, copies)}
         return 1 if 2 * len(made) > len(pieces) else -1
 
 

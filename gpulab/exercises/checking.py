@@ -15,7 +15,7 @@ from gpulab.errors import LaunchError
 from gpulab.exercises import judging
 from gpulab.exercises.budgets import spend
 from gpulab.exercises.failure import CheckFailed
-from gpulab.exercises.inputs import MIXED, REPEATED, REVEALING
+from gpulab.exercises.inputs import EDGES, MIXED, NEGATIVE, REPEATED, REVEALING
 from gpulab.exercises.problem import Case, NoAnswer
 from gpulab.exercises.running import FunctionRun, KernelRun, SolutionRun
 from gpulab.exercises.sizes import Size, awkward, either_side, show_size, whole_blocks
@@ -33,8 +33,14 @@ _LEAST = (
     "A larger size passed. What happens to the elements that are left over, when the size is not a multiple of what a "
     "thread or a block takes?"
 )
+_FROM_ZERO = "The result is 0, which is above every input. Does a maximum start at 0, or is a tile padded with it?"
+_INPUTS = {MIXED: "", REPEATED: "on inputs that repeat a few values", EDGES: "on inputs with zeros among them"}
 _RETURNED = "What the function returns is not used: its kernels must write to the arrays that it is given."
-_STREAMS = (MIXED, *REVEALING, "sizes", "magnitudes")
+_STREAMS = (MIXED, *REVEALING, "sizes", "magnitudes", EDGES)
+
+
+def _margin(shape: tuple[int, ...], size: Size) -> list[int]:
+    return [length - n for length, n in zip(shape, size, strict=False)]
 
 
 class SolutionCheck:
@@ -46,6 +52,8 @@ class SolutionCheck:
         self._blocks: dict[tuple[int, ...], None] = {}
         self._evidence = Counter[str]()
         """By output, the trials in which kernels made it, less those in which they did not."""
+        self._shapes: dict[Size, list[tuple[int, ...]]] = {}
+        """Of the answers in the trials so far."""
 
     def run(self) -> list[tuple[str, str]]:
         """Return what was spent of each budget."""
@@ -54,6 +62,8 @@ class SolutionCheck:
             self._try(*self._pose(size))
         blocks = list(self._blocks)[:_MOST_BLOCKS]
         least, short, odd = awkward(self.largest, multiple, self._generator("sizes"))
+        with contextlib.suppress(*_CANNOT_BE_POSED):
+            self._pose(short)  # With the largest, it shows how an answer's shape follows the size.
         self._try_awkward(least, _LEAST)
         self._try_awkward(short)
         self._try_awkward(odd)
@@ -64,7 +74,7 @@ class SolutionCheck:
                 for size in either_side(whole, self.largest, multiple):
                     self._try_if_possible(size)
         if self.task.has_random_arrays(self.largest):
-            for kind in REVEALING:
+            for kind in (*REVEALING, EDGES):
                 # An odd size leaves a block partly empty, where padding with 0 spoils a maximum.
                 self._try_if_possible(odd if min(odd) > multiple else self.largest, kind)
         self._refuse_unless_by_kernels()
@@ -80,6 +90,8 @@ class SolutionCheck:
 
     def _pose(self, size: Size, kind: str = MIXED) -> tuple[Case, Launch | None]:
         case = self.task.draw(size, kind, self._generator(kind, size))
+        if kind == MIXED:
+            self._shapes[size] = [answer.shape for answer in case.answers]
         if not self.exercise._launch:
             return case, None
         shape = self.exercise._launch(*size)
@@ -101,18 +113,33 @@ class SolutionCheck:
                 f"The exercise itself fails at the awkward size {show_size(size)}: {error}\n"
                 "If its sizes must be multiples of a number, give that as multiple=."
             ) from error
-        self._try(*posed, hint=hint)
+        if not self._is_another_problem(posed[0]):
+            self._try(*posed, hint=hint)
+
+    def _is_another_problem(self, case: Case) -> bool:
+        """A signal that is shorter than its mask changes places with it in NumPy. Larger bytes lengthen a bincount."""
+        usual = self._shapes[self.largest]
+        if case.kind == EDGES:
+            return any(answer.size > math.prod(shape) for answer, shape in zip(case.answers, usual, strict=True))
+        short = awkward(self.largest, self.exercise._multiple, self._generator("sizes"))[1]
+        for answer, longest, shorter in zip(case.answers, usual, self._shapes.get(short, ()), strict=False):
+            margins = [_margin(shape, size) for shape, size in ((longest, self.largest), (shorter, short))]
+            if short != self.largest and margins[0] == margins[1] != _margin(answer.shape, case.size):
+                return True
+        return False
 
     def _try_if_possible(self, size: Size, kind: str = MIXED, hint: str = "") -> None:
         """Not every exercise has an answer for every input: there is no mean of the positive ones among negatives."""
         if (size, kind) in self.tried:
             return
         try:
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            # NumPy only warns of an integer that is divided by zero.
+            with warnings.catch_warnings(action="error" if kind == EDGES else "ignore", category=RuntimeWarning):
                 case, launch = self._pose(size, kind)
-        except _CANNOT_BE_POSED:
+        except (*_CANNOT_BE_POSED, RuntimeWarning):
             return
-        if kind == MIXED or all(np.isfinite(answer).all() for answer in case.answers):
+        is_finite = kind == MIXED or all(np.isfinite(answer).all() for answer in case.answers)
+        if is_finite and not self._is_another_problem(case):
             self._try(case, launch, hint=hint)
 
     def _try(self, case: Case, launch: Launch | None, hint: str = "", counts: bool = False) -> SolutionRun:
@@ -144,6 +171,8 @@ class SolutionCheck:
         else:
             magnitudes = self.task.magnitudes(case, self._generator("magnitudes", case.size))
             shape = run.shapes[0] if len(run.shapes) == 1 else None
+            if case.kind == NEGATIVE and not any(run.results[position].any() for position in case.answered):
+                hint = _FROM_ZERO
             judging.compare_elements(case, run.results, magnitudes, exercise._tolerance, shape, hint)
 
     def _refuse_duplicated_work(self, launch: Launch, case: Case) -> None:
@@ -176,8 +205,8 @@ class SolutionCheck:
 
     def _completed(self, failure: CheckFailed, size: Size, kind: str, launch: str) -> CheckFailed:
         """Add which trial it was, and the instructor's hint."""
-        inputs = {MIXED: "", REPEATED: "on inputs that repeat a few values"}.get(kind, f"on inputs that are {kind}")
-        where = ", ".join(filter(None, [f"At size {show_size(size)}", launch, inputs]))
+        inputs, seed = _INPUTS.get(kind, f"on inputs that are {kind}"), f"with seed={self.seed}" * bool(self.seed)
+        where = ", ".join(filter(None, [f"At size {show_size(size)}", launch, inputs, seed]))
         hint = self.exercise._hint and f"Hint: {self.exercise._hint}"
         failure.args = ("\n".join(filter(None, [f"{where}:", str(failure), hint])),)
         failure.size, failure.inputs, failure.seed = size, kind, self.seed

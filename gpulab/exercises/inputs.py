@@ -9,16 +9,22 @@ from numpy.typing import NDArray
 
 T = TypeVar("T")
 MIXED, NEGATIVE, POSITIVE, REPEATED = "mixed", "all negative", "all positive", "repeated"
+EDGES = "with zeros"
+"""Bytes then also take any value."""
 REVEALING = NEGATIVE, POSITIVE, REPEATED
-_LEAST, _MOST = 1, 63
+_LEAST, _MOST, _ZEROS = 1, 63, 0.25
 
 
 def random_array(shape: tuple[int, ...], dtype: np.dtype[Any], kind: str, rng: np.random.Generator) -> NDArray[Any]:
-    """Floats are small multiples of 1/32, so their sums are exact in any order. None is 0, so each one counts."""
+    """Floats are small multiples of 1/32, so their sums are exact in any order. As a rule none is 0, so each counts."""
     if dtype.kind == "c":
         real, imaginary = (random_array(shape, np.dtype("float32"), kind, rng) for _ in range(2))
         return np.asarray(real + 1j * imaginary, dtype)
-    values = _integers(shape, kind, rng)
+    values = _integers(shape, MIXED if kind == EDGES else kind, rng)
+    if kind == EDGES and dtype.kind in "iu" and dtype.itemsize == 1:
+        values = np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape))
+    if kind == EDGES:
+        values = values * (rng.random(shape) > _ZEROS)
     if dtype.kind == "u":
         values = np.abs(values)
     return np.asarray(values / 32 if dtype.kind == "f" else values > 0 if dtype.kind == "b" else values, dtype)

@@ -84,7 +84,9 @@ def compare_by(compare: Callable[..., Any], case: Case, results: Sequence[Any]) 
         raise CheckFailed(reason, "wrong")
 
 
-def _objection(compare: Callable[..., Any], case: Case, results: Sequence[NDArray[Any]]) -> str | None:
+def _objection(
+    compare: Callable[..., Any], case: Case, results: Sequence[NDArray[Any]], is_probe: bool = False
+) -> str | None:
     def as_returned(arrays: Sequence[NDArray[Any]]) -> Any:
         return tuple(copies(arrays)) if len(arrays) > 1 else arrays[0].copy()
 
@@ -95,6 +97,8 @@ def _objection(compare: Callable[..., Any], case: Case, results: Sequence[NDArra
         verdict = str(error).strip() or False
     except Exception as error:  # As when an index that was never written is used.
         return f"The exercise could not compare the result. {type(error).__name__}: {error}"
+    if verdict is None and (is_probe or _rejects_nonsense(compare, case)):  # It only asserts.
+        return None
     if isinstance(verdict, str) and verdict:
         return verdict
     if np.asarray(verdict).dtype != bool:
@@ -105,6 +109,13 @@ def _objection(compare: Callable[..., Any], case: Case, results: Sequence[NDArra
         return None
     found, wanted = (", ".join(_brief(array) for array in arrays) for arrays in (results, case.answers))
     return f"The exercise's comparison rejects the result.\nIt is {found}.\nOne right answer is {wanted}."
+
+
+def _rejects_nonsense(compare: Callable[..., Any], case: Case) -> bool:
+    """One that has only forgotten its `return` does not."""
+    flipped = [(~np.frombuffer(each.tobytes(), np.uint8)).view(each.dtype).reshape(each.shape) for each in case.answers]
+    with np.errstate(all="ignore"):
+        return _objection(compare, case, flipped, is_probe=True) is not None
 
 
 def _brief(array: NDArray[Any]) -> str:

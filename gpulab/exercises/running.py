@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -171,4 +172,8 @@ def _as_failures(advice: str = "") -> Iterator[None]:
     except KernelFault as fault:
         raise CheckFailed(str(fault), "fault", name=fault.kind, line=fault.line) from None
     except LaunchError as error:
-        raise CheckFailed(f"{error}\n{advice}".strip(), "call") from None
+        # With advice, the arrays are the exercise's own.
+        reason = (
+            re.sub(r"Convert it first, .*", "Declare the parameter with that type.", str(error)) if advice else error
+        )
+        raise CheckFailed(f"{reason}\n{advice}".strip(), "call") from None

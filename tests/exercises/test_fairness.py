@@ -197,3 +197,64 @@ def test_no_seed_passes_a_wrong_kernel_or_fails_a_right_one(sim):
         COPY.check(kernel("copy"), seed)
         failure(by_one_thread(np.max), kernel("largest_from_0"), seed=seed)
         failure(COPY, kernel("drops_full"), seed=seed)
+
+
+def one_kernel(parameters, body):
+    return module_of(f"__global__ void k({parameters}, int n) {{ INDEX if (i < n) {{ {body} }} }}")["k"]
+
+
+@pytest.mark.parametrize("mode", ["same", "valid"])
+def test_a_size_at_which_numpy_swaps_the_signal_and_the_mask_is_left_out(sim, mode):
+    exercise = gpulab.Exercise(lambda a: np.convolve(a, np.ones(3, "f"), mode), [200], blocks_of(64))
+    body = {
+        "same": "out[i] = a[i] + (i ? a[i - 1] : 0) + (i + 1 < n ? a[i + 1] : 0);",
+        "valid": "if (i + 2 < n) out[i] = a[i] + a[i + 1] + a[i + 2];",
+    }[mode]
+    assert "Passed" in repr(exercise.check(one_kernel("float* a, float* out", body)))
+
+
+def test_zeros_tell_a_positive_number_from_one_that_is_not_negative(sim):
+    exercise = gpulab.Exercise(lambda a: (a > 0).astype("i"), [200], blocks_of(64))
+    failed = failure(exercise, one_kernel("float* a, int* out", "out[i] = a[i] >= 0;"))
+    assert failed.inputs == "with zeros" and "with zeros among them" in str(failed)
+
+
+def test_bytes_take_their_whole_range_unless_that_lengthens_the_answer(sim):
+    brighten = gpulab.Exercise(lambda a: a.clip(0, 155) + np.uint8(100), [200], blocks_of(64), dtype="uint8")
+    assert failure(brighten, one_kernel("unsigned char* a, unsigned char* out", "out[i] = a[i] + 100;")).expected == 255
+    bins = gpulab.Exercise(
+        lambda a: np.bincount(a, minlength=64).astype("i"), [200], blocks_of(64), dtype="u1", initial=0
+    )
+    assert bins.check(one_kernel("unsigned char* a, int* out", "atomicAdd(out + a[i] % 64, 1);"))
+
+
+def test_an_integer_is_not_divided_by_zero(sim):
+    exercise = gpulab.Exercise(lambda a: 1000 // abs(a), [200], blocks_of(64), dtype="int32")
+    assert "zeros" not in repr(exercise.check(one_kernel("int* a, int* out", "out[i] = 1000 / abs(a[i]);")))
+
+
+def test_a_comparison_may_only_assert_but_must_be_able_to_fail(sim):
+    def close(result, answer):
+        assert np.allclose(result, answer), "Not close."
+
+    exercise = gpulab.Exercise(lambda a: a, [200], blocks_of(64), compare=close)
+    assert exercise.check(kernel("copy")) and "Not close." in str(failure(exercise, kernel("drops_full")))
+    with pytest.raises(TypeError, match="not None"):
+        gpulab.Exercise(lambda a: a, [200], blocks_of(64), compare=lambda result, answer: None).check(kernel("copy"))
+
+
+def test_a_failure_names_its_seed_and_asks_nothing_of_the_exercises_arrays(sim):
+    with pytest.raises(gpulab.CheckFailed, match="with seed=9"):
+        COPY.check(kernel("drops_full"), seed=9)
+    counting = gpulab.Exercise(lambda a: (a > 0).sum(), [200], blocks_of(64), initial=0)
+    said = str(failure(counting, one_kernel("float* a, int* out", "atomicAdd(out, a[i] > 0);")))
+    assert "Declare the parameter" in said and "astype" not in said
+    assert counting.check(one_kernel("float* a, long long* out", "atomicAdd((unsigned long long*)out, a[i] > 0);"))
+
+
+def test_a_maximum_that_python_takes_of_a_kernels_copy_fails(sim):
+    def lazy(a, out, n):
+        kernel("copy").forall(n, 64)(a, copied := np.zeros_like(a), n)
+        out[0] = copied.max()
+
+    assert failure(gpulab.Exercise(lambda a: a.max(), [200]), lazy).cause == "no_kernel"

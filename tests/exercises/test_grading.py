@@ -182,3 +182,11 @@ def test_an_interrupted_run_keeps_the_scores_so_far(sim, tmp_path):
         grader.send_signal(signal.SIGTERM)
         assert "Graded 1 of 2 notebooks" in grader.communicate(timeout=20)[0]
     assert [row["score"] for row in scores(tmp_path).values()] == ["1"]
+
+
+def test_an_exercise_may_read_a_file_and_a_kernel_may_have_its_name(sim, tmp_path):
+    hand_in(tmp_path, {"ada.ipynb": [SET_UP, add(line="", name="adding")]})
+    (tmp_path / "numbers.txt").write_text("1\n" * 100)
+    reading = 'inputs=lambda n: [(n,), __import__("numpy").loadtxt("numbers.txt", "f")[:n]], seconds=20'
+    (tmp_path / "homework.py").write_text(HOMEWORK.replace("seconds=SECONDS", reading))
+    assert run(tmp_path).returncode == 0 and scores(tmp_path)["ada.ipynb"]["adding"] == "1"

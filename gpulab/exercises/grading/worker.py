@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from gpulab import exercises
 from gpulab.backends import selection
@@ -21,7 +21,10 @@ from gpulab.exercises.failure import CheckFailed
 from gpulab.exercises.grading.assignment import exercises_in, run_assignment
 from gpulab.exercises.grading.notebook import code_cells
 from gpulab.exercises.grading.shell import open_shell
+from gpulab.exercises.task import Task
+from gpulab.runtime import registry
 
+T = TypeVar("T")
 Tell = Callable[..., None]
 _check = Exercise.check
 
@@ -77,8 +80,11 @@ class Marker:
     def mark_namesakes(self) -> None:
         """A notebook that never calls `check` can give its solution the exercise's name."""
         for name in self.exercises:
-            if name not in self._marked and callable(solution := self.namespace.get(name)):
-                self._mark(name, solution)
+            kernels = [module[name] for module in registry.live() if name in module.kernels]
+            # A cell does not bind a kernel over an imported exercise.
+            solutions = list(filter(callable, [self.namespace.get(name), *reversed(kernels)]))
+            if solutions and name not in self._marked:
+                self._mark(name, solutions[0])
 
     def _mark(self, name: str, solution: Any) -> None:
         self._marked.add(name)
@@ -113,12 +119,17 @@ def _replace_check(stand_in: Callable[..., bool]) -> None:
 def _load(assignment: Path) -> ModuleType:
     """In the instructor's folder, and without the checks that the file makes of its own solutions."""
     _replace_check(lambda *_, **__: True)
-    here = os.getcwd()
-    os.chdir(assignment.parent)
-    try:
-        return run_assignment(assignment)
-    finally:
-        os.chdir(here)
+    for name in ("wanted", "draw"):  # These call the instructor's functions, which may read files.
+        setattr(Task, name, _in_folder(assignment.parent, getattr(Task, name)))
+    return _in_folder(assignment.parent, run_assignment)(assignment)
+
+
+def _in_folder(folder: Path, function: Callable[..., T]) -> Callable[..., T]:
+    def call(*given: Any, **named: Any) -> T:
+        with contextlib.chdir(folder):
+            return function(*given, **named)
+
+    return call
 
 
 def _copy_other_files(folder: Path, is_own: bool) -> None:
