@@ -96,3 +96,37 @@ __global__ void PAIR stuck(int* finished, int index, bool endless, int seconds) 
     cluster_sync();
     if (now() >= deadline) finished[0] = 1;
 }
+
+// For an odd `end`, the loop lasts for 20 s. Its wait succeeds at once.
+__global__ void one_warp_waits(int* finished, unsigned end) {
+    __shared__ unsigned long long idle;
+    unsigned long long deadline = after(20);
+    if (threadIdx.x == 0) init(shared(&idle), 1);
+    __syncthreads();
+    #pragma unroll 1
+    for (unsigned i = 0; i != end; i += 2) {
+        if (threadIdx.x < 32) while (!has_passed(shared(&idle), 1)) {}
+        asm volatile("bar.sync 1, 128;" ::: "memory");
+        if (__syncthreads_or(now() > deadline)) { *finished = 1; return; }
+    }
+}
+
+__global__ void hand_over(float** rows, float* log, int at, int count) {
+    __shared__ unsigned long long full, empty;
+    __shared__ float* next[2];
+    unsigned long long deadline = after(20);
+    if (threadIdx.x == 0) init(shared(&full), 1), init(shared(&empty), 1), next[0] = next[1] = (float*)0x7654321000;
+    asm volatile("bar.sync 1, 64;" ::: "memory");
+    #pragma unroll 1
+    for (int i = 0; i < count; i++)
+        if (threadIdx.x == 0) {
+            wait(shared(&empty), i & 1 ^ 1, deadline);
+            log[at] = 1;
+            next[i & 1] = rows[i];
+            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(shared(&full)) : "memory");
+        } else if (threadIdx.x == 32) {
+            wait(shared(&full), i & 1, deadline);
+            *next[i & 1] = 2;
+            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(shared(&empty)) : "memory");
+        }
+}

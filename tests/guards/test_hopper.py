@@ -239,8 +239,30 @@ def test_a_stopped_gemm_sends_nothing_and_runs_to_its_end(guarded):
     assert time.perf_counter() - start < 20 and not np.array_equal(c, a.astype("f") @ b.astype("f").T)
 
 
+@only_simulated
+def test_stop_does_not_strand_a_block_whose_first_warp_waits_for_it(guarded):
+    finished = np.zeros(1, "i")
+    selection.current().stopped = True
+    load(SMALL)["one_warp_waits"][1, 128](finished, 1)
+    assert not finished[0]
+
+
+def test_a_thread_that_has_faulted_does_not_signal_what_it_never_wrote(guarded):
+    launch, rows, log = load(SMALL)["hand_over"][1, 64], [np.zeros(4, "f")], np.zeros(4, "f")
+    launch(rows, log, 3, 1)
+    assert rows[0][0] == 2
+    assert fault_of(launch, rows, log, 4, 1).argument == "log"
+
+
+def test_a_mask_that_a_function_is_given_is_tested_though_it_is_full_later(guarded):
+    text = """.func f(.reg .b32 mask) { .reg .b32 x; mov.b32 x, 0; shfl.sync.idx.b32 x, x, 0, 31, mask; mov.b32 mask, -1; }
+    .entry k(.param .b32 given) { .reg .b32 mask; ld.param.b32 mask, [given]; call f, (mask); }"""
+    assert fault_of(gpulab.compile_ptx(text)["k"][1, 32], 1).kind == "divergent-barrier"
+
+
 STOPPED = {
     "a deadlocked GEMM": "launch, arguments = hopper.gemm(*large, surplus=16, seconds=10)",
+    "one warp waits for all": "launch, arguments = small['one_warp_waits'][264, 128], (finished, 1)",
     "a cluster that waits": "launch, arguments = small['stuck'][4096, 64], (finished, 1, False, 10)",
     "a cluster in an endless loop": "launch, arguments = small['stuck'][64, 64], (finished, 1, True, 10)",
 }

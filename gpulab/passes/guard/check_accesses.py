@@ -130,10 +130,12 @@ class _Skipper(_Gatherer):
             self.is_stopped = None
 
     def _stopped(self, index: int) -> str:
-        if index in self.past_lease and not self.is_stopped:
-            with self.clone.ahead_of(index):
+        """Whether the thread must send nothing."""
+        with self.clone.ahead_of(index):
+            if index in self.past_lease and not self.is_stopped:
                 self.is_stopped = check_stopped(self.clone)
-        return self.is_stopped or lease_of(self.clone)[1]
+            lease = lease_of(self.clone)
+            return self.clone.make("or.pred", self.is_stopped or lease.is_stopped, lease.has_faulted)
 
     def check(self, stretch: Stretch) -> None:
         clone = self.clone

@@ -38,7 +38,7 @@ def check_operands(clone: Clone, variables: Mapping[str, Variable], compiled: bo
     for index, instruction in clone.flow.body.instructions():
         if (fetched := fetched_address(instruction)) and not _is_aligned_parameter(clone, instruction, maps):
             _check_alignment(clone, index, instruction, *fetched)
-        if (mask := member_mask(instruction)) and not _is_full(mask, definitions):
+        if (mask := member_mask(instruction)) and not _is_full(clone, mask, definitions):
             _check_mask(clone, index, instruction, mask)
         elif is_block_barrier(instruction):
             _check_barrier(clone, index, instruction)
@@ -50,10 +50,11 @@ def check_operands(clone: Clone, variables: Mapping[str, Variable], compiled: bo
             clone.kernel.gap(reason, instruction.line)
 
 
-def _is_full(mask: Operand, definitions: Callable[[], Mapping[str, Sequence[Instruction]]]) -> bool:
+def _is_full(clone: Clone, mask: Operand, definitions: Callable[[], Mapping[str, Sequence[Instruction]]]) -> bool:
     """A compiler puts even a constant mask in a register."""
     if isinstance(mask, Name) and len(found := definitions().get(mask.text, ())) == 1:
-        if found[0].opcode == "mov" and not found[0].guard and found[0].operands[0] == mask:
+        is_given = any(each.name == mask.text for each in clone.function.parameters)
+        if found[0].opcode == "mov" and found[0].operands[0] == mask and not (found[0].guard or is_given):
             mask = found[0].operands[1]
     return (constant(mask) or 0) & _FULL == _FULL
 

@@ -8,6 +8,7 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from gpulab.passes.survey import Survey, instructions_of, statements_of
 from gpulab.ptx.analysis.cfg import ControlFlow
@@ -67,6 +68,17 @@ class GuardState:
         return self.cells.setdefault(origin, FIRST_WORD + 16 * len(self.cells))
 
 
+class Lease(NamedTuple):
+    """The registers of `wind_down.py`."""
+
+    end: str
+    """A cycle."""
+    is_stopped: str
+    """As the launch was when the lease began."""
+    has_faulted: str
+    """This thread has, and so signals no more, even before it may pass a wait."""
+
+
 class Clone:
     """Passes add code around the function's statements, which keep their indices until `finish`."""
 
@@ -87,8 +99,7 @@ class Clone:
         self._values: dict[tuple[Value, ...], str] = {}
         self._output = self.prologue
         self.allowance = self.register("b32")
-        self.lease: tuple[str, str] | None = None
-        """The registers of `wind_down.py`."""
+        self.lease: Lease | None = None
 
     def register(self, kind: str) -> str:
         self._counts[kind] = self._counts.get(kind, 0) + 1

@@ -6,7 +6,7 @@ would reach a block that has gone. Reading the flag before each signal would be 
 lease of some cycles. A thread that finds the flag set first sleeps until every lease has run out, and every copy has
 landed.
 
-A loop may never end on the values that it then gets. So after a second, threads exit at the top of a loop.
+A loop may never end on the values that it then gets. So after a second, threads exit at their next backward branch.
 """
 
 import functools
@@ -14,14 +14,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpulab.passes.guard.call_helper import call_helper
-from gpulab.passes.guard.clone import MARK, Clone
+from gpulab.passes.guard.clone import MARK, Clone, Lease
 from gpulab.ptx.analysis.cfg import reached_from
 from gpulab.ptx.analysis.effects import effects_of, is_mbarrier_wait
 from gpulab.ptx.analysis.wgmma import is_product
 from gpulab.ptx.checked_abi import STOPPED_AT
 from gpulab.ptx.operands import at, instruction_from
 from gpulab.ptx.parser import parse
-from gpulab.ptx.tree import Function, Instruction, Name
+from gpulab.ptx.tree import Directive, Function, Instruction, Name
 
 _READ_FLAG = f"read_flag{MARK}"
 _LEASE = 1 << 19
@@ -34,7 +34,7 @@ _RUNNING, _STOPPED, _LEAVING, _GONE = range(4)
 _EXIT, _AWAIT_PRODUCTS = instruction_from("exit"), instruction_from("wgmma.wait_group.sync.aligned", 0)
 """If a thread could exit with products under way, ptxas would run all the kernel's products one at a time."""
 # The warps of a warpgroup, or of a counted barrier, must exit on the same trip of their loop. For the last ticks, each
-# trip therefore waits for the next tick, which brings those that wait for each other to the same place.
+# trip therefore waits for the next tick, which brings those that wait for each other to the same branch.
 _TEXT = f"""
 .func (.reg .b32 %state) {_READ_FLAG}(.reg .b64 %page, .reg .b32 %in_loop) {{
     .reg .b32 %allowance;
@@ -68,22 +68,23 @@ def flag_reader() -> Function:
     return parse(_TEXT).functions[0]
 
 
-def lease_of(clone: Clone) -> tuple[str, str]:
-    """The cycle at which it ends, and whether the launch was stopped when it began. A function starts with none."""
+def lease_of(clone: Clone) -> Lease:
+    """A function starts with one that has ended."""
     if not clone.lease:
         with clone.into(clone.prologue):
-            clone.lease = clone.make("sub.u32", clone.make("mov.u32", "%clock"), 1), clone.make("mov.pred", 0)
+            end = clone.make("sub.u32", clone.make("mov.u32", "%clock"), 1)
+            clone.lease = Lease(end, clone.make("mov.pred", 0), clone.make("mov.pred", 0))
     return clone.lease
 
 
 def _has_ended(clone: Clone) -> str:
-    left = clone.make("sub.u32", lease_of(clone)[0], clone.make("mov.u32", "%clock"))
+    left = clone.make("sub.u32", lease_of(clone).end, clone.make("mov.u32", "%clock"))
     return clone.make("setp.gt.u32", left, _LEASE)
 
 
 def _read_flag(clone: Clone, leaving: Sequence[Instruction] = ()) -> None:
     """`leaving` is how the thread exits, where it may."""
-    (end, is_stopped), state = lease_of(clone), clone.register("b32")
+    (end, is_stopped, _), state = lease_of(clone), clone.register("b32")
     now = clone.make("mov.u32", "%clock")
     call_helper(clone, flag_reader(), [clone.page(), clone.make("mov.u32", int(bool(leaving)))], [state])
     clone.emit("setp.ne.u32", is_stopped, state, _RUNNING)
@@ -113,7 +114,7 @@ def check_stopped(clone: Clone) -> str:
     """
     allowance = clone.make("mov.u32", 1)
     clone.emit("ld.volatile.global.u32", allowance, at(clone.page()), when=_has_ended(clone))
-    return clone.make("setp.eq.or.u32", allowance, 0, lease_of(clone)[1])
+    return clone.make("setp.eq.or.u32", allowance, 0, lease_of(clone).is_stopped)
 
 
 def can_outlast_lease(instruction: Instruction) -> bool:
@@ -151,7 +152,8 @@ def places_past_lease(clone: Clone) -> set[int]:
 def stop_launch(clone: Clone, exits: bool) -> None:
     """After a fault. Whoever waits for what this thread skips then finds the flag."""
     clone.emit("st.volatile.global.u32", at(clone.page()), 0)
-    clone.emit("sub.u32", lease_of(clone)[0], clone.make("mov.u32", "%clock"), 1)
+    clone.emit("sub.u32", lease_of(clone).end, clone.make("mov.u32", "%clock"), 1)
+    clone.emit("mov.pred", lease_of(clone).has_faulted, 1)
     if exits:
         _read_flag(clone)
 
@@ -168,16 +170,40 @@ def wind_down(clone: Clone) -> None:
     products = {index for index, instruction in clone.flow.body.instructions() if is_product(instruction)}
     starts = [block for block in clone.flow.blocks if not products.isdisjoint(range(block.start, block.end))]
     after_products = reached_from(starts, clone.flow.edges())
+    for block in clone.flow.blocks:
+        if block.last and block.end - 1 in clone.flow.back_edges and not _repeats_wait(clone, block.end - 1):
+            _leave_loop(clone, block.end - 1, block.last, [_AWAIT_PRODUCTS] * (block in after_products) + [_EXIT])
     for label in _onward(clone)[1]:
-        with clone.into(clone.instead.setdefault(label, [clone.statements[label]])):
-            _renew_lease(clone, [_AWAIT_PRODUCTS, _EXIT] if clone.flow.labelled[label] in after_products else [_EXIT])
+        top = label
+        while isinstance(clone.statements[top + 1], Directive):  # A loop's pragma must stay beside its label.
+            top += 1
+        with clone.into(clone.instead.setdefault(top, [clone.statements[top]])):
+            _renew_lease(clone)
+
+
+def _leave_loop(clone: Clone, index: int, branch: Instruction, leaving: Sequence[Instruction]) -> None:
+    """An exit at a loop's top would also take a warp that alone waits on an mbarrier, and strand the others."""
+    with clone.ahead_of(index):
+        if branch.opcode == "bra":  # A running launch takes this copy, and need not jump over what follows.
+            is_held = clone.or_skipped(lease_of(clone).is_stopped, branch)
+            clone.add(replace(branch, modifiers=(), guard=is_held, negated=True))
+        with clone.aside(when=clone.or_skipped(clone.make("mov.pred", 0), branch), negated=True):
+            _renew_lease(clone, leaving)
+
+
+def _repeats_wait(clone: Clone, index: int) -> bool:
+    """Whether this branch is taken only when the wait just before it has failed."""
+    wait, branch = clone.statements[index - 1 : index + 1]
+    if not (isinstance(wait, Instruction) and isinstance(branch, Instruction) and is_mbarrier_wait(wait)):
+        return False
+    return branch.negated and not wait.guard and wait.operands[0] == Name(branch.guard or "")
 
 
 def _end_wait(clone: Clone, index: int, wait: Instruction) -> None:
     (checked,) = clone.instead.get(index, [wait])
     assert isinstance(checked, Instruction)
     result, barrier, phase, *patience = wait.operands
-    is_stopped, clone.instead[index] = lease_of(clone)[1], []
+    is_stopped, clone.instead[index] = lease_of(clone).is_stopped, []
     with clone.into(clone.instead[index]):
         is_over = clone.make("mov.pred", clone.or_skipped(is_stopped, wait))
         limits = [Name(clone.make("min.u32", given, _LONGEST_TRY)) for given in patience]
