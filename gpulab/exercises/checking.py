@@ -205,7 +205,7 @@ class SolutionCheck:
 
     def _completed(self, failure: CheckFailed, size: Size, kind: str, launch: str) -> CheckFailed:
         """Add which trial it was, and the instructor's hint."""
-        inputs, seed = _INPUTS.get(kind, f"on inputs that are {kind}"), f"with seed={self.seed}" * bool(self.seed)
+        inputs, seed = _INPUTS.get(kind, f"on inputs that are {kind}"), f"with seed={self.seed}" if self.seed else ""
         where = ", ".join(filter(None, [f"At size {show_size(size)}", launch, inputs, seed]))
         hint = self.exercise._hint and f"Hint: {self.exercise._hint}"
         failure.args = ("\n".join(filter(None, [f"{where}:", str(failure), hint])),)

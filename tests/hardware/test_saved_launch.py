@@ -43,6 +43,14 @@ def test_every_kind_of_argument_and_variable_is_carried(backend, tmp_path, place
     check_everything(tmp_path, place)
 
 
+def test_a_heap_that_is_in_use_is_left_as_it_is(cupy, tmp_path):
+    source = "__global__ void k(int* x) { int* volatile p = (int*)malloc(4); *p = 7; *x = *p; free(p); }"
+    launch, x = gpulab.compile_cuda(source)["k"][1, 1], np.zeros(1, np.int32)
+    launch(x.copy())
+    save(tmp_path, launch, x)
+    assert repeat(tmp_path, 0, np.int32)[0] == 7
+
+
 def test_pytorchs_tensors_are_carried(cupy, tmp_path):
     torch = pytest.importorskip("torch")
     check_everything(tmp_path, lambda array: torch.from_numpy(array).cuda())

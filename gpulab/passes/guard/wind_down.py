@@ -172,7 +172,8 @@ def wind_down(clone: Clone) -> None:
     after_products = reached_from(starts, clone.flow.edges())
     for block in clone.flow.blocks:
         if block.last and block.end - 1 in clone.flow.back_edges and not _repeats_wait(clone, block.end - 1):
-            _leave_loop(clone, block.end - 1, block.last, [_AWAIT_PRODUCTS] * (block in after_products) + [_EXIT])
+            leaving = [_AWAIT_PRODUCTS, _EXIT] if block in after_products else [_EXIT]
+            _leave_loop(clone, block.end - 1, block.last, leaving)
     for label in _onward(clone)[1]:
         top = label
         while isinstance(clone.statements[top + 1], Directive):  # A loop's pragma must stay beside its label.

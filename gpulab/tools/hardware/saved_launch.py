@@ -68,7 +68,7 @@ def save_launch(folder: Path, first: Build, built: Build, loaded: ReadyLaunch) -
         variables, notes = _read_variables(queue, loaded)
         spans = _save_arrays(folder / _MEMORY, queue, loaded)
         asked = () if backend.is_simulated else _LIMITS
-        limits = {limit: libcuda.ask("cuCtxGetLimit", limit, kind=ctypes.c_size_t) for limit in asked}
+        limits = {limit: _limit(limit) for limit in asked}
     saved = _SavedLaunch(
         selection.specification(backend).ordinal,
         limits,
@@ -83,6 +83,10 @@ def save_launch(folder: Path, first: Build, built: Build, loaded: ReadyLaunch) -
     return notes
 
 
+def _limit(which: int) -> int:
+    return libcuda.ask("cuCtxGetLimit", which, kind=ctypes.c_size_t)
+
+
 def is_saved(folder: Path) -> bool:
     return (folder / _LAUNCH).exists()
 
@@ -93,7 +97,8 @@ def repeated_launch(folder: Path) -> Iterator[tuple[Queue, PackedArguments]]:
     saved: _SavedLaunch = pickle.loads((folder / _LAUNCH).read_bytes())
     selection.select("sim" if saved.device is None else saved.device)
     for limit, size in saved.limits.items():
-        libcuda.call("cuCtxSetLimit", limit, ctypes.c_size_t(size))
+        if size != _limit(limit):  # The driver refuses even the same size for a heap that is in use.
+            libcuda.call("cuCtxSetLimit", limit, ctypes.c_size_t(size))
     module = DeviceModule(selection.current(), saved.variables)
     images = [module.image(built) for built in saved.builds]
     function = images[-1].function(saved.symbol, saved.symbol)
