@@ -10,10 +10,14 @@ SOURCE = pathlib.Path(__file__).with_name("pipeline.cu").read_text()
 SHARED = 3 * 2 * 128 * 64 * 2 + 128 * 128 * 4 + 1024
 
 
-def prepare(m, n, k, cluster=1, options=(), shared=SHARED):
+def small_integers(random, shape):
+    return random.integers(-3, 4, shape)
+
+
+def prepare(m, n, k, cluster=1, options=(), shared=SHARED, draw=small_integers):
     """The launch, its arguments, the array for the result, and the answer."""
     random = np.random.default_rng(0)
-    a, b = (random.integers(-3, 4, (rows, k)).astype(np.float16) for rows in (m, n))
+    a, b = (draw(random, (rows, k)).astype(np.float16) for rows in (m, n))
     c, kernel = (
         np.zeros((m, n), np.float32),
         gpulab.compile_cuda(SOURCE, options=["-arch=sm_90a", f"-DCLUSTER={cluster}", *options])["gemm"],

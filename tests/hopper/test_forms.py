@@ -1,18 +1,11 @@
-"""Each Hopper instruction against a model of it, on the simulator and on a GPU.
-
-`python -m tests.hopper.test_forms` records a GPU's results for every case, which the simulator must then give too.
-"""
+"""Each Hopper instruction against a model of it, on the simulator and on a GPU."""
 
 import functools
-import hashlib
-import json
-import pathlib
 import re
 
 import numpy as np
 import pytest
 
-import gpulab
 from gpulab.backends import selection
 from gpulab.ptx.forms import Form
 from gpulab.ptx.parser import parse
@@ -23,7 +16,6 @@ from tests.hopper.frame import forms
 
 pytestmark = pytest.mark.filterwarnings("error")
 CASES = [*barrier_cases.cases(), *copy_cases.cases(), *wgmma_cases.cases()]
-RECORDING = pathlib.Path(__file__).with_name("recorded.json")
 
 
 def assert_as_modelled(case, check=True):
@@ -46,14 +38,6 @@ def modelled_forms():
     return {(form.opcode, essence(form).key) for form in used}
 
 
-def digests():
-    every = enumerate([*CASES, *wgmma_cases.every_shape()])
-    return {
-        f"{n} {case.name}": hashlib.sha256(b"".join(map(bytes, case.run(check=False)))).hexdigest()[:16]
-        for n, case in every
-    }
-
-
 @pytest.mark.parametrize(
     "case",
     [
@@ -67,10 +51,9 @@ def test_an_instruction_does_what_its_model_does_with_no_finding(hopper, case):
 
 @pytest.mark.sweep
 def test_guards_raise_no_alarm_and_change_no_result(guarded):
-    """The case of the mbarriers is left out, since its hundreds of waits take ptxas most of a minute."""
     if selection.current().arch != "sm_90":
         pytest.skip("needs a Hopper GPU")
-    for case in [each for each in CASES if each.name != "mbarriers"][:: 1 if guarded == "gpu" else 5]:
+    for case in CASES[:: 1 if guarded == "gpu" else 5]:
         assert_as_modelled(case)
 
 
@@ -78,14 +61,3 @@ def test_guards_raise_no_alarm_and_change_no_result(guarded):
 def test_so_does_wgmma_in_every_shape(hopper):
     for case in wgmma_cases.every_shape()[:: 1 if hopper == "gpu" else 7]:
         assert_as_modelled(case, check=False)
-
-
-@pytest.mark.sweep
-@pytest.mark.skipif(not RECORDING.exists(), reason="no GPU's results have been recorded")
-def test_the_simulator_gives_the_recorded_bits(sim):
-    assert digests() == json.loads(RECORDING.read_text())["digests"]
-
-
-if __name__ == "__main__":
-    gpulab.use("gpu")
-    RECORDING.write_text(json.dumps({"gpu": gpulab.devices()[0].name, "digests": digests()}, indent=0))

@@ -84,7 +84,7 @@ the simulator does what ptxas builds since Volta, which differs from the manual 
 ## Memory, control flow and synchronisation
 
 `vote` and `shfl` with no `.sync`, which targets before `sm_70` allow, act among the lanes that reach them together.
-[Hopper's instructions](hopper.md) follow the PTX manual, and have not been recorded on a GPU.
+[Hopper's instructions](hopper.md) have a page of their own.
 
 {steps}
 """

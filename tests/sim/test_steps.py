@@ -57,7 +57,7 @@ def test_every_form_has_a_recorded_case():
     # A trap loses a GPU's context, so the tests of faults cover it. The others need two launches, as the recorded
     # program dependent_launch.cu has.
     unrecorded = {str(form) for form in step.forms() if form not in recorded}
-    # tests/hopper has a model of each of Hopper's forms, and compares a GPU with it.
+    # tests/hopper has Hopper's forms, with a recording of their own.
     unrecorded -= {str(form) for form in step.forms() if (form.opcode, form.key) in modelled_forms()}
     assert unrecorded == {"trap", "griddepcontrol.wait", "griddepcontrol.launch_dependents"}
 
