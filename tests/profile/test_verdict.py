@@ -138,3 +138,17 @@ def test_a_loop_waits_for_each_load_only_if_the_next_address_needs_it(backend):
 def test_short_threads_are_not_told_to_share_their_work(sim, n, grid):
     shown = repr(launch_of(f"if (i < {n}) y[i] = 2 * x[i];", grid).profile(*np.ones((2, SMALL), "f")))
     assert "larger input" in " ".join(shown.split()) and "Share" not in shown and "Spread" not in shown
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    ("term", "overlaps"), [("x[j]", True), ("expf(x[j])", True), ("tanhf(x[j])", False), ("x[(int)sum + j]", False)]
+)
+def test_loads_under_short_ifs_overlap_as_they_do_in_the_machine_code(sim, term, overlaps):
+    def latency(items):
+        body = f"""int n = y[0]; float sum = 0;
+        _Pragma("unroll") for (int k = 0; k < {items}; k++) {{ int j = i + 32 * k; if (j < n) sum += {term}; }}
+        y[i + 1] = sum;"""
+        return launch_of(body, 1, 32).profile(np.zeros(1024, "f"), np.full(33, 1024, "f")).limits["parallelism"]
+
+    assert (latency(16) < 3 * latency(1)) == overlaps

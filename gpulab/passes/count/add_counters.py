@@ -7,13 +7,14 @@ from dataclasses import replace
 from gpulab.passes.borrow_variables import SLOT_SUFFIX
 from gpulab.passes.count import snippets, workspace
 from gpulab.passes.count.find_retries import find_retries
-from gpulab.passes.count.price_run import MOST_IN_FLIGHT, longest_chain, price_run
+from gpulab.passes.count.price_run import MOST_IN_FLIGHT, Chain, added_chain, joined_blocks, longest_chain, price_run
 from gpulab.passes.count.probe_accesses import AccessProber
 from gpulab.passes.count.snippets import CHOICE, RETRIES, take_guard
 from gpulab.passes.count.table import HISTOGRAM, TABLE, Branch, CounterTable, StraightRun
 from gpulab.passes.survey import Survey, instructions_of
 from gpulab.ptx.analysis.cfg import ControlFlow
 from gpulab.ptx.analysis.effects import effects_of, is_block_barrier, is_mbarrier_wait, read_by
+from gpulab.ptx.analysis.pipes import Price
 from gpulab.ptx.analysis.scopes import Body
 from gpulab.ptx.analysis.symbols import functions_by_name
 from gpulab.ptx.operands import instruction_from, spaces_of
@@ -32,6 +33,8 @@ from gpulab.ptx.tree import (
 )
 
 _LEAVES = ("ret", "exit")
+_FURTHEST = 512
+"""Instructions. No load is taken to overlap one that lies further back."""
 
 
 def add_counters(
@@ -84,11 +87,13 @@ class _Instrumenter:
         runs: dict[int, list[Instruction]] = {}  # By the place in the body that is kept for their counting.
         run: list[Instruction] | None = None
         only_exit, after_call, label, loops = self._only_exit(), False, "", set[int]()
-        retried: set[int] = set()
+        reads = Counter(name for instruction in instructions_of(self.function) for name in read_by(instruction))
+        retried, joined, joins, is_joined = set[int](), set[int](), joined_blocks(self.flow, reads), False
         if self.retries:
             body += (Variable("reg", RETRIES, (".pred",)), instruction_from("mov.pred", RETRIES, 0))
         for index, statement in enumerate(self.statements):
             body += additions.get(index, ())
+            is_joined = index in joins or (is_joined and index not in self.flow.labelled)
             if index in self.flow.labelled:
                 run, label = None, statement.name if isinstance(statement, Label) else ""
             if isinstance(statement, Directive) and any("nounroll" in token for token in statement.tokens):
@@ -108,6 +113,9 @@ class _Instrumenter:
                     runs[len(body)] = run = []
                     if index in self.retries:
                         retried.add(len(body))
+                    if is_joined:
+                        joined.add(len(body))
+                    is_joined = False
                     body.append(Scope(()))
                     self.accesses.start_run()
                 run.append(statement)
@@ -123,21 +131,25 @@ class _Instrumenter:
                 run, label = None, ""
         if self._falls_off_the_end():
             body += self._end(Instruction("ret"))
-        reads = Counter(name for instruction in instructions_of(self.function) for name in read_by(instruction))
+        earlier: list[Instruction] = []
         for place, instructions in runs.items():
-            body[place] = self._count_run(instructions, reads, place in loops, place in retried)
+            earlier = earlier if place in joined and len(earlier) < _FURTHEST else []
+            prices = price_run(instructions, reads, place in loops)
+            if earlier:
+                chain = added_chain(earlier + instructions, price_run(earlier, reads, False) + prices, len(earlier))
+            else:
+                chain = longest_chain(instructions, prices, place in loops)
+            body[place] = self._count_run(instructions, prices, chain, place in retried)
+            earlier = [] if place in loops else earlier + instructions
         return body
 
     def _note_failure(self, wait: Instruction) -> Iterator[Statement]:
         if self.retries and is_mbarrier_wait(wait):
             yield instruction_from("not.pred", RETRIES, wait.operands[0], when=wait.guard, negated=wait.negated)
 
-    def _count_run(
-        self, instructions: list[Instruction], reads: Mapping[str, int], is_loop: bool, is_retried: bool
-    ) -> Scope:
-        prices = price_run(instructions, reads, is_loop)
+    def _count_run(self, instructions: list[Instruction], prices: list[Price], chain: Chain, is_retried: bool) -> Scope:
         barriers = [each.line for each in instructions if is_block_barrier(each)]
-        lines, chain = [each.line for each in instructions], longest_chain(instructions, prices, is_loop)
+        lines = [each.line for each in instructions]
         self.table.runs.append(run := StraightRun(self.table.reserve(HISTOGRAM), lines, prices, barriers, chain))
         amounts = zip(
             workspace.TALLIES, (len(instructions), chain.cycles, round(chain.waits * MOST_IN_FLIGHT)), strict=True

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpulab.ptx.analysis.cfg import reached_from
-from gpulab.ptx.analysis.effects import read_by, written_by
+from gpulab.ptx.analysis.cfg import ControlFlow, reached_from
+from gpulab.ptx.analysis.effects import effects_of, read_by, written_by
 from gpulab.ptx.analysis.pipes import FREE, Price, price_of
 from gpulab.ptx.operands import constant, is_address, spaces_of
 from gpulab.ptx.tree import Instruction, Number, names_in
@@ -17,6 +17,8 @@ _JOINS |= dict.fromkeys(_LOGIC, _LOGIC)
 _SCALES = frozenset(f"0F{0x3F800000 + (power << 23):08X}" for power in range(-3, 4))
 """The powers of two by which FMUL can scale its product."""
 _UNROLLED = 4
+_MOST_GUARDED = 16
+"""ptxas 13.0 guards a load and an `expf`, but branches around a load and a `tanhf`."""
 MOST_IN_FLIGHT = 16
 """The loads that ptxas puts side by side when it unrolls a loop."""
 _TYPICAL_WAIT = 300
@@ -89,6 +91,24 @@ def longest_chain(instructions: Sequence[Instruction], prices: Sequence[Price], 
         added = _longest([*instructions] * 2, [*prices] * 2).cycles - once.cycles
         once = Chain(once.waits / max(MOST_IN_FLIGHT // (len(loads) or 1), 1), max(added, once.cycles // _UNROLLED))
     return max(once, Chain(cycles=issued), key=lambda chain: chain.length)
+
+
+def joined_blocks(flow: ControlFlow, reads: Mapping[str, int]) -> set[int]:
+    """The starts of the blocks that ptxas joins to the one before, by turning a short `if` into guards."""
+    joined = set()
+    for before, body, after in zip(flow.blocks, flow.blocks[1:], flow.blocks[2:], strict=False):
+        if before.last and before.last.guard and not body.last and flow.jumps.get(after.start) == [before.end - 1]:
+            code = [each for each in flow.body.statements[body.start : body.end] if isinstance(each, Instruction)]
+            issued = sum(price.units.get("issue", 0) for price in price_run(code, reads, False))
+            if issued <= _MOST_GUARDED and not any(effects_of(each).waits or effects_of(each).calls for each in code):
+                joined |= {body.start, after.start}
+    return joined
+
+
+def added_chain(instructions: Sequence[Instruction], prices: Sequence[Price], first: int) -> Chain:
+    """What the instructions from `first` on add to the chain of those before them, whose loads theirs can overlap."""
+    whole, before = (longest_chain(instructions[:end], prices[:end], False) for end in (None, first))
+    return Chain(max(whole.waits - before.waits, 0), max(whole.cycles - before.cycles, 0))
 
 
 def _may_store_globally(instruction: Instruction) -> bool:
