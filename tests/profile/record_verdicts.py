@@ -1,6 +1,7 @@
 """Records Nsight Compute's view of `pairs.cu`, beside the work that gpulab counts in the same launches.
 
-On an H100 or an H200: python -m tests.profile.record_verdicts [FILE]
+On an H100 or an H200: python -m tests.profile.record_verdicts
+The other GPU's measurements are kept. Both have 132 SMs, so they count the same work.
 """
 
 import csv
@@ -102,17 +103,21 @@ def model_of(recorded, attributes):
     )
 
 
-def record(path):
-    version = subprocess.run(["ncu", "--version"], stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
-    entries = {"device": selection.current().description, "nsight_compute": version}
-    known = selection.specification(selection.current()).attributes
-    entries["attributes"] = {name: known[name] for name in _ATTRIBUTES}
-    works = [counted(*each) for each in each_launch()]
-    for name, work, metrics in zip(pairs.NAMES, works, ask_nsight(), strict=True):
-        entries[name] = {"nsight": metrics, **work}
-    path.write_text(
+def store(device, description, works, measured):
+    entries = json.loads(RECORDING.read_text())
+    entries["devices"][device] = description
+    for name, work, metrics in zip(pairs.NAMES, works, measured, strict=True):
+        entries[name] = {"nsight": entries.get(name, {}).get("nsight", {}) | {device: metrics}, **work}
+    RECORDING.write_text(
         "{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()) + "\n}\n"
     )
+
+
+def record():
+    version = subprocess.run(["ncu", "--version"], stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+    known = selection.specification(selection.current()).attributes
+    description = {"nsight_compute": version, "attributes": {name: known[name] for name in _ATTRIBUTES}}
+    store(selection.current().description, description, [counted(*each) for each in each_launch()], ask_nsight())
 
 
 if __name__ == "__main__":
@@ -121,4 +126,4 @@ if __name__ == "__main__":
         for launch, arguments in each_launch():
             launch(*arguments, check=False)
     else:
-        record(Path(sys.argv[1]) if sys.argv[1:] else RECORDING)
+        record()

@@ -1,5 +1,6 @@
 """The bounds against Nsight Compute's verdicts and times, from a recording. Run this file for the table."""
 
+import itertools
 import json
 
 import pytest
@@ -12,13 +13,29 @@ GROUPS = {
     "used for the model": [pair for pair in pairs.PAIRS if pair not in pairs.HELD_OUT],
     "held out": pairs.HELD_OUT,
 }
+H100, H200 = "NVIDIA H100 80GB HBM3", "NVIDIA H200"
+DISAGREEMENTS = {
+    # It says latency, since its busiest unit is at 43% to 60%. In the histogram, most of L1's traffic is atomics, but
+    # DRAM is the busier.
+    H100: {
+        *("harmonics_fixed", "lookup_fixed", "field_fixed", "long_row_fixed", "softmax_slow", "search_fixed"),
+        "histogram_fixed",
+    },
+    H200: {
+        *("harmonics_fixed", "field_fixed", "softmax_slow", "scatter_fixed", "compact_fixed", "polynomial_fixed"),
+        *("search_fixed", "histogram_fixed"),
+        # Starting the blocks is the longest bound, and it has no counter for that.
+        *("softplus_fixed", "block_sums_fixed"),
+    },
+}
+on_each_gpu = pytest.mark.parametrize("gpu", RECORDED["devices"])
 LATENCY_BELOW = 60
 """Percent of peak. This is the threshold of Nsight Compute's own rule."""
 
 
-def nsight_verdict(name):
+def nsight_verdict(gpu, name):
     """Its Speed of Light rule chooses compute, memory or latency. Its tables then say which pipe, or which traffic."""
-    seen = RECORDED[name]["nsight"]
+    seen = RECORDED[name]["nsight"][gpu]
     compute, memory = seen["compute"], seen["memory"]
     is_latency, is_memory = max(compute, memory) < LATENCY_BELOW, memory >= compute - 1  # L1 counts in both.
     if is_latency or is_memory:
@@ -37,58 +54,51 @@ def nsight_verdict(name):
     return "shared" if seen["l1"] >= 0.9 * memory and 2 * seen["shared wavefronts"] > seen["wavefronts"] else "cache"
 
 
-def limits(name):
-    return model_of(RECORDED[name], RECORDED["attributes"]).limits
+def limits(gpu, name):
+    return model_of(RECORDED[name], RECORDED["devices"][gpu]["attributes"]).limits
 
 
-def limit(name):
-    return max(limits(name).items(), key=lambda item: item[1])[0]
+def limit(gpu, name):
+    return max(limits(gpu, name).items(), key=lambda item: item[1])[0]
 
 
-def bound(name):
-    return max(limits(name).values())
+def bound(gpu, name):
+    return max(limits(gpu, name).values())
 
 
-def seconds(name):
-    return RECORDED[name]["nsight"]["nanoseconds"] / 1e9
+def seconds(gpu, name):
+    return RECORDED[name]["nsight"][gpu]["nanoseconds"] / 1e9
 
 
-def kernels_of(group):
-    return [f"{pair}_{kind}" for pair in GROUPS[group] for kind in ("slow", "fixed")]
+@on_each_gpu
+def test_the_recording_has_every_kernel_and_every_resource(gpu):
+    assert list(RECORDED)[1:] == pairs.NAMES
+    assert {nsight_verdict(gpu, name) for name in pairs.NAMES} == limits(gpu, pairs.NAMES[0]).keys()
 
 
-def test_the_recording_has_every_kernel_and_every_resource():
-    assert list(RECORDED)[3:] == pairs.NAMES
-    assert {nsight_verdict(name) for name in pairs.NAMES} == limits(pairs.NAMES[0]).keys()
+@on_each_gpu
+def test_the_limit_is_nsight_computes_but_for_the_known_ones(gpu):
+    assert {name for name in pairs.NAMES if limit(gpu, name) != nsight_verdict(gpu, name)} == DISAGREEMENTS[gpu]
 
 
-def test_the_limit_is_nsight_computes_but_for_these():
-    assert {name for name in pairs.NAMES if limit(name) != nsight_verdict(name)} == {
-        # It says latency, since its busiest unit is at 43% to 59%.
-        *("harmonics_fixed", "field_fixed", "softmax_slow", "scatter_fixed", "compact_fixed", "polynomial_fixed"),
-        "search_fixed",
-        # Starting the blocks is the longest bound, and it has no counter for that.
-        *("softplus_fixed", "block_sums_fixed"),
-        # Most of L1's traffic is atomics, but DRAM is the busier.
-        "histogram_fixed",
-    }
+@on_each_gpu
+def test_no_bound_is_over_a_tenth_above_the_time_unless_ptxas_saves_loads(gpu):
+    """In scatter_fixed every lane loads a key, and ptxas moves that into the branch of the one lane that uses it."""
+    above = {name for name in pairs.NAMES if bound(gpu, name) > 1.1 * seconds(gpu, name)}
+    assert above == ({"scatter_fixed"} if gpu == H100 else set())
 
 
-@pytest.mark.parametrize("name", pairs.NAMES)
-def test_no_bound_is_over_a_tenth_above_the_time(name):
-    assert bound(name) <= 1.1 * seconds(name)
-
-
-@pytest.mark.parametrize("pair", [p for p in pairs.PAIRS if seconds(f"{p}_slow") >= 2 * seconds(f"{p}_fixed")])
-def test_a_pair_that_differs_by_two_is_ranked_rightly(pair):
-    assert bound(f"{pair}_slow") > bound(f"{pair}_fixed")
+@on_each_gpu
+def test_a_pair_that_differs_by_two_is_ranked_rightly(gpu):
+    apart = [pair for pair in pairs.PAIRS if seconds(gpu, f"{pair}_slow") >= 2 * seconds(gpu, f"{pair}_fixed")]
+    assert len(apart) > 30
+    assert [pair for pair in apart if bound(gpu, f"{pair}_slow") <= bound(gpu, f"{pair}_fixed")] == []
 
 
 if __name__ == "__main__":
-    for group in GROUPS:
-        print(f"\nKernels {group}, on {RECORDED['device']}")
-        for name in kernels_of(group):
-            theirs = "" if limit(name) == nsight_verdict(name) else f"Nsight Compute says {nsight_verdict(name)}"
-            print(
-                f"  {name:<20}{seconds(name) * 1e6:8.1f} us{bound(name) / seconds(name):6.2f}  {limit(name):<12}{theirs}"
-            )
+    for gpu, group in itertools.product(RECORDED["devices"], GROUPS):
+        print(f"\nKernels {group}, on {gpu}")
+        for name in (f"{pair}_{kind}" for pair in GROUPS[group] for kind in ("slow", "fixed")):
+            ours, theirs, time = limit(gpu, name), nsight_verdict(gpu, name), seconds(gpu, name)
+            remark = "" if ours == theirs else f"Nsight Compute says {theirs}"
+            print(f"  {name:<20}{time * 1e6:8.1f} us{bound(gpu, name) / time:6.2f}  {ours:<12}{remark}")
