@@ -1,5 +1,7 @@
 """Candidates that must not win, and those that must not be rejected."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -168,7 +170,9 @@ def test_a_first_candidate_that_does_a_part_of_the_work_gives_way(backend):
     source = "__global__ void k(float* y) { for (int k = 0; k < ITEMS; k++) y[k * 32 + threadIdx.x] = k + 1; }"
     kernel = gpulab.compile_cuda(source, options="-DITEMS=1")["k"]
     found = gpulab.tune(kernel, {"ITEMS": [1, 4, 2]}, lambda: (1, 32), (np.zeros(128, "f"),))
-    assert found.best == {"ITEMS": 4} and "writes 96 more" in found.rejected[0].reason and len(found.rejected) == 2
+    assert found.best == {"ITEMS": 4} and len(found.rejected) == 2
+    # Those after the first are tried as their builds end.
+    assert re.search("ITEMS=4, which writes 96 more|ITEMS=2, which writes 32 more", found.rejected[0].reason)
 
 
 def test_an_atomic_alone_does_not_excuse_results_in_the_wrong_places(sim):
