@@ -47,6 +47,7 @@ class SolutionCheck:
     def __init__(self, exercise: Exercise, solution: Any, seed: int) -> None:
         self.exercise, self.task, self.solution, self.seed = exercise, exercise._task, solution, seed
         self.largest = max(exercise._sizes, key=math.prod)
+        self.awkward = awkward(self.largest, exercise._multiple, self._generator("sizes"))
         self.tried: dict[tuple[Size, str], None] = {}
         self.notes: set[str] = set()
         self._blocks: dict[tuple[int, ...], None] = {}
@@ -61,7 +62,7 @@ class SolutionCheck:
         for size in exercise._sizes:
             self._try(*self._pose(size))
         blocks = list(self._blocks)[:_MOST_BLOCKS]
-        least, short, odd = awkward(self.largest, multiple, self._generator("sizes"))
+        least, short, odd = self.awkward
         with contextlib.suppress(*_CANNOT_BE_POSED):
             self._pose(short)  # With the largest, it shows how an answer's shape follows the size.
         self._try_awkward(least, _LEAST)
@@ -121,7 +122,7 @@ class SolutionCheck:
         usual = self._shapes[self.largest]
         if case.kind == EDGES:
             return any(answer.size > math.prod(shape) for answer, shape in zip(case.answers, usual, strict=True))
-        short = awkward(self.largest, self.exercise._multiple, self._generator("sizes"))[1]
+        _, short, _ = self.awkward
         for answer, longest, shorter in zip(case.answers, usual, self._shapes.get(short, ()), strict=False):
             margins = [_margin(shape, size) for shape, size in ((longest, self.largest), (shorter, short))]
             if short != self.largest and margins[0] == margins[1] != _margin(answer.shape, case.size):

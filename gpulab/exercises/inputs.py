@@ -21,9 +21,9 @@ def random_array(shape: tuple[int, ...], dtype: np.dtype[Any], kind: str, rng: n
         real, imaginary = (random_array(shape, np.dtype("float32"), kind, rng) for _ in range(2))
         return np.asarray(real + 1j * imaginary, dtype)
     values = _integers(shape, MIXED if kind == EDGES else kind, rng)
-    if kind == EDGES and dtype.kind in "iu" and dtype.itemsize == 1:
-        values = np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape))
     if kind == EDGES:
+        if dtype.kind in "iu" and dtype.itemsize == 1:
+            values = np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape))
         values = values * (rng.random(shape) > _ZEROS)
     if dtype.kind == "u":
         values = np.abs(values)

@@ -167,19 +167,27 @@ def wind_down(clone: Clone) -> None:
                 with clone.ahead_of(index):
                     _renew_lease(clone)
             _end_wait(clone, index, instruction)
+    after_products = _ends_after_products(clone)
+    for index, instruction in clone.flow.body.instructions():
+        if index in clone.flow.back_edges and not _repeats_wait(clone, index):
+            _leave_loop(clone, index, instruction, [_AWAIT_PRODUCTS, _EXIT] if index in after_products else [_EXIT])
+    for label in _onward(clone)[1]:
+        _renew_after(clone, label)
+
+
+def _ends_after_products(clone: Clone) -> set[int]:
+    """The last statements of the blocks in which a `wgmma` may be under way."""
     products = {index for index, instruction in clone.flow.body.instructions() if is_product(instruction)}
     starts = [block for block in clone.flow.blocks if not products.isdisjoint(range(block.start, block.end))]
-    after_products = reached_from(starts, clone.flow.edges())
-    for block in clone.flow.blocks:
-        if block.last and block.end - 1 in clone.flow.back_edges and not _repeats_wait(clone, block.end - 1):
-            leaving = [_AWAIT_PRODUCTS, _EXIT] if block in after_products else [_EXIT]
-            _leave_loop(clone, block.end - 1, block.last, leaving)
-    for label in _onward(clone)[1]:
-        top = label
-        while isinstance(clone.statements[top + 1], Directive):  # A loop's pragma must stay beside its label.
-            top += 1
-        with clone.into(clone.instead.setdefault(top, [clone.statements[top]])):
-            _renew_lease(clone)
+    return {block.end - 1 for block in reached_from(starts, clone.flow.edges()) if block.last}
+
+
+def _renew_after(clone: Clone, label: int) -> None:
+    top = label
+    while isinstance(clone.statements[top + 1], Directive):  # A loop's pragma must stay beside its label.
+        top += 1
+    with clone.into(clone.instead.setdefault(top, [clone.statements[top]])):
+        _renew_lease(clone)
 
 
 def _leave_loop(clone: Clone, index: int, branch: Instruction, leaving: Sequence[Instruction]) -> None:
