@@ -10,6 +10,7 @@ import gpulab
 from gpulab.backends import inventory
 from gpulab.backends.specification import Specification
 from gpulab.toolchain import assembler
+from gpulab.tools.measure.operation import read_operation
 from gpulab.tools.measure.recorded import recorded_device
 from gpulab.tools.measure.remembered import remember, remembered
 from tests.measure.documented import FMA_LATENCY, LOAD_LATENCIES, THROUGHPUTS
@@ -116,3 +117,11 @@ def test_a_damaged_file_is_forgotten_and_a_cache_that_is_off_still_serves_this_p
     monkeypatch.setenv("GPULAB_CACHE_MB", "0")
     remember(gpu, figures)
     assert remembered(gpu) == figures
+
+
+@pytest.mark.parametrize("opcode", ["mma", "wmma", "vshl", "ldmatrix", "tex", "setmaxnreg"])
+def test_the_form_that_is_offered_for_a_bare_opcode_can_be_read(opcode):
+    with pytest.raises(gpulab.CompileError) as caught:
+        read_operation(opcode)
+    offered = str(caught.value).split()[-1].removeprefix('gpulab.measure("').rstrip('").')
+    assert str(read_operation(offered).form) == offered

@@ -115,14 +115,20 @@ def _misspelling(form: Form) -> str:
     else:
         reason = f"{form} is no whole form of {form.opcode}."
         if not best:
-            return f"{reason} Give all its modifiers, as in {_example_of(form.opcode)}."
+            return f"{reason} {_how_to_finish(form.opcode)}"
     return f"{reason} Did you mean {best.form}?" if best else reason
 
 
-def _example_of(opcode: str) -> Form:
-    every = (slots for row in instruction_set.rows()[opcode] for slots in row.sequences)
-    forms = [Form(opcode, tuple(slot.words[0] for slot in slots if slot.is_required)) for slots in every]
-    return min(forms, key=lambda form: (len(form.modifiers), "f32" not in form))
+def _how_to_finish(opcode: str) -> str:
+    obstacles = {}
+    for row in instruction_set.rows()[opcode]:
+        for slots in row.sequences:
+            form = Form(opcode, tuple(slot.words[0] for slot in slots if slot.is_required))
+            obstacles[form] = _obstacle(form, [rule for rule in operand_rules(row, form) if not rule.is_optional])
+    best = min(obstacles, key=lambda form: (bool(obstacles[form]), len(form.modifiers), "f32" not in form))
+    if obstacles[best]:
+        return f"Nor can {opcode} be measured, since it {obstacles[best]}. Give one such as {_EXAMPLE}."
+    return f"Give all its modifiers, as in {best}."
 
 
 def _obstacle(form: Form, rules: list[OperandRule]) -> str | None:
