@@ -15,6 +15,12 @@ POLLERS = "sum(thread.name == 'gpulab-poller' for thread in threading.enumerate(
 POLLERS_LEFT = f"for _ in range(200):\n    time.sleep(0.05 * {POLLERS})\nprint({POLLERS})"
 FALL_SILENT = "get_ipython().magics_manager.registry['MonitorMagics'].recorder.start(lambda: None)"
 UNTIL_TOLD = "while not os.path.exists('go'): time.sleep(0.05)\nos.remove('go')"
+# It looks for the file seldom: a thread that lets go of the GIL within every switch interval is never asked to yield.
+SPIN_UNTIL_TOLD = """%%time
+gpulab.use(0)
+while not os.path.exists('go'):
+    for turn in range(10**6): pass
+os.remove('go')"""
 
 
 def open_with(lab, variant, *cells):
@@ -88,8 +94,7 @@ def slide(dashboard, label, value):
 
 
 def test_while_a_cell_is_busy_the_charts_move_and_every_control_answers_and_silence_is_not_live(lab):
-    spin = "%%time\ngpulab.use(0)\nwhile not os.path.exists('go'): sum(range(10**5))\nos.remove('go')"
-    dashboard = open_with(lab, "", spin, POLLERS_LEFT, FALL_SILENT)
+    dashboard = open_with(lab, "", SPIN_UNTIL_TOLD, POLLERS_LEFT, FALL_SILENT)
     lab.expect(dashboard.locator(".gpulab-card")).to_contain_text(
         re.compile("NVIDIA H200.*sm_90.*4.81 TB/s.*66.9 TFLOP/s")
     )
@@ -117,7 +122,9 @@ def test_while_a_cell_is_busy_the_charts_move_and_every_control_answers_and_sile
     dashboard.get_by_text("Activity", exact=True).click()
     lab.expect(status).to_contain_text("Live")
     expect_movement(lab, dashboard)
-    assert lab.is_busy(2) and lab._notebook("return panel.sessionContext.session.kernel.status;") == "busy"
+    # The answer to a control ends with "idle", and the cell's "busy" follows it.
+    lab.page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'busy'")
+    assert lab.is_busy(2)
 
     let_go(lab, 2)
     lab.expect(dashboard).not_to_contain_text("so far")

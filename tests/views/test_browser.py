@@ -31,7 +31,8 @@ def test_profiles_an_inspection_and_a_timing(lab):
     naive, tiled, padded, inspection = [lab.run(index) for index in range(6)][2:]
     lab.expect(naive).to_contain_text("line 5 uses 4 of each 32 bytes it stores")
     lab.expect(tiled.locator("tr", has_text="tile[tx][ty + j]")).to_contain_text("load 32-way")
-    assert padded.locator("img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 4
+    drawn = "all => Promise.all(all.map(image => image.decode().then(() => image.naturalWidth > 0)))"
+    assert padded.locator("img").evaluate_all(drawn) == [True] * 4
 
     inspection.locator('[data-pane="cuda"] [data-line="15"]').hover()
     for pane in ("ptx", "sass"):
