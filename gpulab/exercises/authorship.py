@@ -5,12 +5,15 @@ of it must be in memory after some launch, at a place where it was not before.
 """
 
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpulab.exercises.problem import Case
+from gpulab.exercises.sizes import Size
 from gpulab.runtime.intercept import ReadyLaunch
 from gpulab.runtime.transfer import to_host
 
@@ -55,7 +58,14 @@ class Authorship:
         variables = [module.read(name) for name, placed in module.variables.items() if placed.variable.listed]
         return [data.tobytes() for data in (*map(to_host, arrays.values()), *variables)]
 
-    def evidence(self, result: NDArray[Any], initial: NDArray[Any], inputs: Sequence[Any]) -> int:
+    def offsets(self, value: bytes) -> set[int]:
+        """Where any launch left this value, from the start of an array and, negative, from its end."""
+        pattern = re.compile(b"(?=%s)" % re.escape(value))
+        arrays = {array for effect in self._effects for array in effect.after}
+        starts = ((found.start(), len(array)) for array in arrays for found in pattern.finditer(array))
+        return {offset for start, length in starts for offset in (start, start - length)}
+
+    def vote(self, result: NDArray[Any], initial: NDArray[Any], inputs: Sequence[Any]) -> int:
         """1 if kernels made the result, and -1 if they did not. 0 if there was nothing to make."""
         whole, pieces = result.tobytes(), _pieces(result, initial)
         if not pieces:
@@ -68,6 +78,25 @@ class Authorship:
                 return -1  # The launch was handed the result.
             made |= {piece for piece in pieces - made if effect.makes(piece, copies)}
         return 1 if 2 * len(made) > len(pieces) else -1
+
+
+class Evidence:
+    """About one output. One trial proves little: a sum of one element is a copy of it, whoever makes that."""
+
+    def __init__(self) -> None:
+        self._votes = 0
+        self._offsets: dict[Size, set[int]] = {}
+        """Where launches left an extreme in every trial of that size. One that wanders was searched for by Python."""
+
+    def add(self, authorship: Authorship, result: NDArray[Any], initial: NDArray[Any], case: Case) -> None:
+        self._votes += authorship.vote(result, initial, case.inputs)
+        if case.index_of_extreme() is not None and (offsets := authorship.offsets(result.tobytes())):
+            self._offsets[case.size] = self._offsets.get(case.size, offsets) & offsets
+
+    def objection(self) -> str | None:
+        if self._votes < 0:
+            return "no kernel computed it"
+        return None if all(self._offsets.values()) else "Python picked it from among the kernels' partial results"
 
 
 def _pieces(result: NDArray[Any], initial: NDArray[Any]) -> set[bytes]:

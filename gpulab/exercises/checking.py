@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,10 @@ import numpy as np
 
 from gpulab.errors import LaunchError
 from gpulab.exercises import judging
+from gpulab.exercises.authorship import Evidence
 from gpulab.exercises.budgets import spend
 from gpulab.exercises.failure import CheckFailed
-from gpulab.exercises.inputs import EDGES, MIXED, NEGATIVE, REPEATED, REVEALING
+from gpulab.exercises.inputs import EDGES, MIXED, NEGATIVE, POSITIVE, REPEATED, REVEALING
 from gpulab.exercises.problem import Case, NoAnswer
 from gpulab.exercises.running import FunctionRun, KernelRun, SolutionRun
 from gpulab.exercises.sizes import Size, awkward, either_side, show_size, whole_blocks
@@ -33,6 +34,10 @@ _LEAST = (
     "A larger size passed. What happens to the elements that are left over, when the size is not a multiple of what a "
     "thread or a block takes?"
 )
+_EVERY_LANE = "Does every lane of every warp count?"
+_AT_THE_ENDS = f"Others passed. These inputs have their extremes only at the ends. {_EVERY_LANE}"
+_EACH_LANE_AND_WARP = range(33, 1024, 33)
+"""Each step is one warp and one lane further into the largest block."""
 _FROM_ZERO = "The result is 0, which is above every input. Does a maximum start at 0, or is a tile padded with it?"
 _INPUTS = {MIXED: "", REPEATED: "on inputs that repeat a few values", EDGES: "on inputs with zeros among them"}
 _RETURNED = "What the function returns is not used: its kernels must write to the arrays that it is given."
@@ -51,8 +56,8 @@ class SolutionCheck:
         self.tried: dict[tuple[Size, str], None] = {}
         self.notes: set[str] = set()
         self._blocks: dict[tuple[int, ...], None] = {}
-        self._evidence = Counter[str]()
-        """By output, the trials in which kernels made it, less those in which they did not."""
+        self._evidence = defaultdict[str, Evidence](Evidence)
+        """By output."""
         self._shapes: dict[Size, list[tuple[int, ...]]] = {}
         """Of the answers in the trials so far."""
 
@@ -78,6 +83,8 @@ class SolutionCheck:
             for kind in (*REVEALING, EDGES):
                 # An odd size leaves a block partly empty, where padding with 0 spoils a maximum.
                 self._try_if_possible(odd if min(odd) > multiple else self.largest, kind)
+            for several in dict.fromkeys(whole_blocks(self.largest, multiple, block)[0] for block in blocks):
+                self._try_lone_extremes(several)
         self._refuse_unless_by_kernels()
         if not exercise._budgets:
             return []
@@ -89,8 +96,8 @@ class SolutionCheck:
         """A trial's inputs do not depend on which trials came before it."""
         return np.random.default_rng([_STREAMS.index(stream), *size, self.seed])
 
-    def _pose(self, size: Size, kind: str = MIXED) -> tuple[Case, Launch | None]:
-        case = self.task.draw(size, kind, self._generator(kind, size))
+    def _pose(self, size: Size, kind: str = MIXED, shift: int = 0) -> tuple[Case, Launch | None]:
+        case = self.task.draw(size, kind, self._generator(kind, size), shift=shift)
         if kind == MIXED:
             self._shapes[size] = [answer.shape for answer in case.answers]
         if not self.exercise._launch:
@@ -129,19 +136,32 @@ class SolutionCheck:
                 return True
         return False
 
-    def _try_if_possible(self, size: Size, kind: str = MIXED, hint: str = "") -> None:
+    def _pose_if_possible(self, size: Size, kind: str, shift: int = 0) -> tuple[Case, Launch | None] | None:
         """Not every exercise has an answer for every input: there is no mean of the positive ones among negatives."""
-        if (size, kind) in self.tried:
-            return
         try:
             # NumPy only warns of an integer that is divided by zero.
             with warnings.catch_warnings(action="error" if kind == EDGES else "ignore", category=RuntimeWarning):
-                case, launch = self._pose(size, kind)
+                case, launch = self._pose(size, kind, shift)
         except (*_CANNOT_BE_POSED, RuntimeWarning):
-            return
+            return None
         is_finite = kind == MIXED or all(np.isfinite(answer).all() for answer in case.answers)
-        if is_finite and not self._is_another_problem(case):
-            self._try(case, launch, hint=hint)
+        return (case, launch) if is_finite and not self._is_another_problem(case) else None
+
+    def _try_if_possible(self, size: Size, kind: str = MIXED, hint: str = "") -> None:
+        if (size, kind) not in self.tried and (posed := self._pose_if_possible(size, kind)):
+            self._try(*posed, hint=hint)
+
+    def _try_lone_extremes(self, size: Size) -> None:
+        """Random inputs repeat their maximum, which hides a thread whose value is lost. `size` is of whole blocks."""
+        if all(math.prod(shape) >= math.prod(self.largest) for shape in self._shapes[self.largest]):
+            return
+        for kind in (POSITIVE, NEGATIVE):
+            self._try_if_possible(size, kind, _AT_THE_ENDS)
+        for shift in _EACH_LANE_AND_WARP:
+            posed = self._pose_if_possible(size, POSITIVE, shift)
+            if not posed or (index := posed[0].index_of_extreme()) is None:
+                return
+            self._try(*posed, hint=f"Others passed. Here only element {index:,} has that value. {_EVERY_LANE}")
 
     def _try(self, case: Case, launch: Launch | None, hint: str = "", counts: bool = False) -> SolutionRun:
         run = (KernelRun if launch else FunctionRun)(case, self.exercise._seconds, counts)
@@ -153,7 +173,7 @@ class SolutionCheck:
         if isinstance(run, FunctionRun) and not counts:
             for position in case.answered:
                 slot = case.slots[position]
-                self._evidence[slot.name] += run.authorship.evidence(run.results[position], slot.before, case.inputs)
+                self._evidence[slot.name].add(run.authorship, run.results[position], slot.before, case)
         self.tried[case.size, case.kind] = None
         self._blocks.update(dict.fromkeys(shape.block for shape in run.shapes))
         self.notes |= run.notes
@@ -185,11 +205,10 @@ class SolutionCheck:
             )
 
     def _refuse_unless_by_kernels(self) -> None:
-        """One trial proves little: a sum of one element is a copy of it, whoever makes that."""
         for name, evidence in self._evidence.items():
-            if evidence < 0:
+            if objection := evidence.objection():
                 failure = CheckFailed(
-                    f"{name} is right, but no kernel computed it. Python may make, clear and copy arrays; "
+                    f"{name} is right, but {objection}. Python may make, clear and copy arrays; "
                     "the arithmetic belongs in kernels, to its last step.",
                     "no_kernel",
                     name=name,

@@ -41,6 +41,17 @@ class Case(NamedTuple):
     def answers(self) -> list[NDArray[Any]]:
         return [answer for position in self.answered if (answer := self.slots[position].answer) is not None]
 
+    def index_of_extreme(self) -> int | None:
+        """Where the answer lies in an input, if all that is asked for is that input's maximum or minimum."""
+        if [answer.size for answer in self.answers] != [1]:
+            return None
+        for each in self.inputs:
+            if isinstance(each, np.ndarray) and each.size > 1 and each.dtype.kind in "iuf":
+                for index in (each.argmax(), each.argmin()):
+                    if each.item(index) == self.answers[0].item():
+                        return int(index)
+        return None
+
     def arguments(self) -> list[Any]:
         return copies([slot.before for slot in self.slots])
 

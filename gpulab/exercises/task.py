@@ -51,9 +51,12 @@ class Task:
             if isinstance(one, np.ndarray | np.generic | int | float)
         )
 
-    def draw(self, size: Size, kind: str, rng: np.random.Generator, is_first: bool = False) -> Case:
+    def draw(self, size: Size, kind: str, rng: np.random.Generator, is_first: bool = False, shift: int = 0) -> Case:
         wanted = self.wanted(size, rng)
-        inputs = [random_array(each, self.dtype, kind, rng) if isinstance(each, tuple) else each for each in wanted]
+        inputs = [
+            np.roll(random_array(each, self.dtype, kind, rng), shift) if isinstance(each, tuple) else each
+            for each in wanted
+        ]
         names = self._input_names(len(inputs))
         returned = seeded(lambda: self.reference(*problem.copies(inputs)), rng)
         if is_first and len(self.in_place) + len(self.outputs) == 1:

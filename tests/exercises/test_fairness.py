@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 
 import numpy as np
 import pytest
@@ -258,3 +259,60 @@ def test_a_maximum_that_python_takes_of_a_kernels_copy_fails(sim):
         out[0] = copied.max()
 
     assert failure(gpulab.Exercise(lambda a: a.max(), [200]), lazy).cause == "no_kernel"
+
+
+def extreme(which, condition="true", into="out"):
+    return one_kernel("const int* a, int* out", f"if ({condition}) atomic{which}({into}, a[i]);")
+
+
+EXTREMES = [("Max", np.max, -1000), ("Min", np.min, 1000)]
+
+
+@pytest.mark.parametrize(("which", "reference", "start"), EXTREMES)
+@pytest.mark.parametrize(
+    "kept", ["i % 32 != 31", "threadIdx.x < 224", "i % 2 == 0", "i % 32 != 9", "i % 256 / 32 != 1"]
+)
+def test_an_extreme_that_leaves_out_some_lanes_or_a_warp_fails_whatever_the_seed(sim, which, reference, start, kept):
+    exercise = gpulab.Exercise(lambda a: reference(a), [1000], blocks_of(256), dtype="int32", initial=start)
+    wrong = extreme(which, kept)
+    assert {failure(exercise, wrong, seed=seed).cause for seed in range(3)} == {"wrong"}
+
+
+@pytest.mark.parametrize(("which", "reference", "start"), EXTREMES)
+def test_the_element_that_an_extreme_missed_is_named(backend, which, reference, start):
+    exercise = gpulab.Exercise(lambda a: reference(a), [1000], blocks_of(256), dtype="int32", initial=start)
+    assert exercise.check(extreme(which))
+    named = re.search(r"only element (\d+) has", str(failure(exercise, extreme(which, "i % 32 != 9"))))
+    assert int(named[1]) % 32 == 9
+
+
+@pytest.mark.parametrize(("which", "reference", "start"), EXTREMES)
+def test_the_extreme_of_the_blocks_results_must_be_found_by_a_kernel_too(backend, which, reference, start):
+    def of_blocks(a, n):
+        found = gpulab.to_device(np.full(-(-n // 64), start, np.int32))
+        extreme(which, into="out + blockIdx.x").forall(n, 64)(a, found, n)
+        return found
+
+    def in_rounds(a, out, n):
+        while (a := of_blocks(a, len(a))).size > 1:
+            pass
+        out[:] = a
+
+    def finished_in_python(a, out, n):
+        out[0] = reference(gpulab.to_host(of_blocks(a, n)))
+
+    exercise = gpulab.Exercise(lambda a: reference(a), [200], dtype="int32")
+    assert exercise.check(in_rounds)
+    found = failure(exercise, finished_in_python)
+    assert found.cause == "no_kernel" and "Python picked it" in str(found)
+
+
+def test_an_extreme_may_be_cut_from_the_end_of_what_a_kernel_sorted(sim):
+    rank = "int r = 0; for (int j = 0; j < n; j++) r += a[j] < a[i] || (a[j] == a[i] && j < i); out[r] = a[i];"
+    sort = one_kernel("const int* a, int* out", rank)
+
+    def by_sorting(a, out, n):
+        sort.forall(n, 8)(a, ordered := np.zeros_like(a), n)
+        out[:] = ordered[-1:]
+
+    assert gpulab.Exercise(lambda a: a.max(), [20], dtype="int32").check(by_sorting)
