@@ -161,7 +161,7 @@ class SolutionCheck:
             posed = self._pose_if_possible(size, POSITIVE, shift)
             if not posed or (index := posed[0].index_of_extreme()) is None:
                 return
-            self._try(*posed, hint=f"Others passed. Here only element {index:,} has that value. {_EVERY_LANE}")
+            self._try(*posed, hint=f"Others passed. Here only input element {index:,} is the answer. {_EVERY_LANE}")
 
     def _try(self, case: Case, launch: Launch | None, hint: str = "", counts: bool = False) -> SolutionRun:
         run = (KernelRun if launch else FunctionRun)(case, self.exercise._seconds, counts)

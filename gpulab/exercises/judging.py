@@ -65,9 +65,10 @@ def compare_elements(
         mismatch = Mismatch(slot.name, result, answer, before, allowed, typical, block, threads, slot.marked)
         if mismatch.states.any():
             rows = [mismatch.headline(), hint or mismatch.hint()]
-            if exercises.show:
+            has_pattern = result.size > 1
+            if has_pattern and exercises.show:
                 exercises.show(Report("Not yet", f"the output at size {show_size(case.size)}", [mismatch.picture()]))
-            else:
+            elif has_pattern:
                 rows.append(mismatch.as_text())
             index = mismatch.first
             found, expected = result[index].item(), answer[index].item()

@@ -282,8 +282,8 @@ def test_an_extreme_that_leaves_out_some_lanes_or_a_warp_fails_whatever_the_seed
 def test_the_element_that_an_extreme_missed_is_named(backend, which, reference, start):
     exercise = gpulab.Exercise(lambda a: reference(a), [1000], blocks_of(256), dtype="int32", initial=start)
     assert exercise.check(extreme(which))
-    named = re.search(r"only element (\d+) has", str(failure(exercise, extreme(which, "i % 32 != 9"))))
-    assert int(named[1]) % 32 == 9
+    last_line = str(failure(exercise, extreme(which, "i % 32 != 9"))).splitlines()[-1]
+    assert int(re.search(r"only input element (\d+) is", last_line)[1]) % 32 == 9
 
 
 @pytest.mark.parametrize(("which", "reference", "start"), EXTREMES)
