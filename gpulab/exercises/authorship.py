@@ -5,8 +5,7 @@ of it must be in memory after some launch, at a place where it was not before.
 """
 
 import math
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,13 +27,12 @@ class LaunchEffect(NamedTuple):
 
     def makes(self, piece: bytes, copies: Collection[bytes]) -> bool:
         """An array that is one of `copies` holds its own maximum, but has not found it."""
-        for before, after in zip(self.before, self.after, strict=True):
-            start = after.find(piece) if after != before and after not in copies else -1
-            while start >= 0:
-                if not before.startswith(piece, start):
-                    return True
-                start = after.find(piece, start + 1)
-        return False
+        return any(
+            not before.startswith(piece, start)
+            for before, after in zip(self.before, self.after, strict=True)
+            if after != before and after not in copies
+            for start in _occurrences(piece, after)
+        )
 
 
 class Authorship:
@@ -60,9 +58,8 @@ class Authorship:
 
     def offsets(self, value: bytes) -> set[int]:
         """Where any launch left this value, from the start of an array and, negative, from its end."""
-        pattern = re.compile(b"(?=%s)" % re.escape(value))
         arrays = {array for effect in self._effects for array in effect.after}
-        starts = ((found.start(), len(array)) for array in arrays for found in pattern.finditer(array))
+        starts = ((start, len(array)) for array in arrays for start in _occurrences(value, array))
         return {offset for start, length in starts for offset in (start, start - length)}
 
     def vote(self, result: NDArray[Any], initial: NDArray[Any], inputs: Sequence[Any]) -> int:
@@ -71,7 +68,8 @@ class Authorship:
         if not pieces:
             return 0
         given = {each.tobytes() for each in inputs if isinstance(each, np.ndarray)}
-        is_an_input, copies = whole in given, given - {whole} if result.size == 1 else set()
+        is_an_input = whole in given
+        copies = given - {whole} if result.size == 1 else set()
         made: set[bytes] = set()
         for effect in self._effects:
             if not (is_an_input or made) and whole in (*effect.before, *effect.numbers):
@@ -97,6 +95,12 @@ class Evidence:
         if self._votes < 0:
             return "no kernel computed it"
         return None if all(self._offsets.values()) else "Python picked it from among the kernels' partial results"
+
+
+def _occurrences(piece: bytes, array: bytes) -> Iterator[int]:
+    start = -1
+    while (start := array.find(piece, start + 1)) >= 0:
+        yield start
 
 
 def _pieces(result: NDArray[Any], initial: NDArray[Any]) -> set[bytes]:
