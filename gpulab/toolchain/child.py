@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any, Self
 
 TICK = 0.05
@@ -23,16 +24,21 @@ class Child:
         settings = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | settings
         self._show, self._is_open = show, True
         self._texts: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self.process = subprocess.Popen(command, start_new_session=True, **settings)
+        started: Future[subprocess.Popen[bytes]] = Future()
+        try:
+            threading.Thread(target=_start, args=(command, settings, started, self._texts), daemon=True).start()
+            self.process = started.result()
+        except KeyboardInterrupt:
+            if not (started.cancel() or started.exception()):
+                _end(started.result())
+            raise
 
     def __enter__(self) -> Self:
-        threading.Thread(target=_read, args=(self.process.stdout, self._texts), daemon=True).start()
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         if error:
-            _kill(self.process)
-            self.process.wait()
+            _end(self.process)
 
     def pass_output(self, patience: float = 0) -> bool:
         """Show the next piece, and say whether there was one."""
@@ -55,6 +61,25 @@ class Child:
                 return int(self.process.wait(TICK))
 
 
+def _start(
+    command: Sequence[str],
+    settings: dict[str, Any],
+    started: Future[subprocess.Popen[bytes]],
+    texts: queue.SimpleQueue[str | None],
+) -> None:
+    """On the reading thread, since Stop inside Popen would lose a process that is already running."""
+    if not started.set_running_or_notify_cancel():
+        return
+    try:
+        process = subprocess.Popen(command, start_new_session=True, **settings)
+    except Exception as error:
+        started.set_exception(error)
+    else:
+        started.set_result(process)
+        _read(process.stdout, texts)
+        process.wait()  # Programs ask for PR_SET_PDEATHSIG, which is sent when this thread ends.
+
+
 def _read(pipe: Any, texts: queue.SimpleQueue[str | None]) -> None:
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     with pipe:
@@ -62,6 +87,11 @@ def _read(pipe: Any, texts: queue.SimpleQueue[str | None]) -> None:
             texts.put(decoder.decode(data))
     texts.put(decoder.decode(b"", final=True))
     texts.put(None)
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    _kill(child)
+    child.wait()
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
