@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from gpulab.passes.borrow_variables import SLOT_SUFFIX
 from gpulab.passes.count import snippets, workspace
 from gpulab.passes.count.find_retries import find_retries
-from gpulab.passes.count.price_run import MOST_IN_FLIGHT, Chain, added_chain, joined_blocks, longest_chain, price_run
+from gpulab.passes.count.foresee_ptxas import is_unrolled, joined_blocks, sunk_loads
+from gpulab.passes.count.price_run import MOST_IN_FLIGHT, Chain, added_chain, longest_chain, price_run
 from gpulab.passes.count.probe_accesses import AccessProber
 from gpulab.passes.count.snippets import CHOICE, RETRIES, take_guard
 from gpulab.passes.count.table import HISTOGRAM, TABLE, Branch, CounterTable, StraightRun
@@ -72,6 +73,16 @@ def _is_added(instruction: Instruction) -> bool:
     return any(name.lstrip("%").startswith("$call") or name.endswith(SLOT_SUFFIX) for name in names)
 
 
+@dataclass
+class _Run:
+    place: int
+    """In the new body, which is kept for its counting."""
+    is_retried: bool
+    is_joined: bool
+    is_loop: bool = False
+    instructions: list[Instruction] = field(default_factory=list)
+
+
 class _Instrumenter:
     """Adds the counting to one function."""
 
@@ -81,14 +92,14 @@ class _Instrumenter:
         self.callees_exit = any(i.opcode == "exit" for other in survey.functions[1:] for i in instructions_of(other))
         self.accesses = AccessProber(survey, flow.body, table)
         self.retries = find_retries(flow)
+        self.reads = Counter(name for instruction in instructions_of(self.function) for name in read_by(instruction))
 
     def body(self, additions: Mapping[int, list[Statement]]) -> list[Statement]:
         body: list[Statement] = []
-        runs: dict[int, list[Instruction]] = {}  # By the place in the body that is kept for their counting.
-        run: list[Instruction] | None = None
-        only_exit, after_call, label, loops = self._only_exit(), False, "", set[int]()
-        reads = Counter(name for instruction in instructions_of(self.function) for name in read_by(instruction))
-        retried, joined, joins, is_joined = set[int](), set[int](), joined_blocks(self.flow, reads), False
+        runs: list[_Run] = []
+        run: _Run | None = None
+        only_exit, after_call, label, is_joined = self._only_exit(), False, "", False
+        joins, sunk = joined_blocks(self.flow, self.reads), sunk_loads(self.flow, self.reads)
         if self.retries:
             body += (Variable("reg", RETRIES, (".pred",)), instruction_from("mov.pred", RETRIES, 0))
         for index, statement in enumerate(self.statements):
@@ -107,41 +118,43 @@ class _Instrumenter:
             if after_call and spaces_of(statement) != ["param"]:  # ptxas wants a call's results read at once.
                 run, after_call = None, False
             if statement is only_exit and runs:
-                runs[min(runs)].append(statement)
+                runs[0].instructions.append(statement)
             elif not _is_added(statement):
                 if run is None:
-                    runs[len(body)] = run = []
-                    if index in self.retries:
-                        retried.add(len(body))
-                    if is_joined:
-                        joined.add(len(body))
+                    runs.append(run := _Run(len(body), index in self.retries, is_joined))
                     is_joined = False
-                    body.append(Scope(()))
-                    self.accesses.start_run()
-                run.append(statement)
+                    body += (Scope(()), *self.accesses.start_run())
+                run.instructions.append(statement)
                 if index not in self.retries:
-                    body += (*self._branch(statement), *self.accesses.count(statement))
+                    body += (*self._branch(statement), *self.accesses.count(statement, index in sunk))
             body += (*self._end(statement), statement, *self._note_failure(statement))
             self.accesses.follow(statement)
             effects = effects_of(statement)
             after_call |= effects.calls and self.callees_exit
-            if effects.jumps and label in names_in(statement.operands):
-                loops.add(max(runs, default=-1))
+            if run and effects.jumps and label in names_in(statement.operands):
+                run.is_loop = True
             if effects.ends_block or effects.barrier:
                 run, label = None, ""
         if self._falls_off_the_end():
             body += self._end(Instruction("ret"))
-        earlier: list[Instruction] = []
-        for place, instructions in runs.items():
-            earlier = earlier if place in joined and len(earlier) < _FURTHEST else []
-            prices = price_run(instructions, reads, place in loops)
-            if earlier:
-                chain = added_chain(earlier + instructions, price_run(earlier, reads, False) + prices, len(earlier))
-            else:
-                chain = longest_chain(instructions, prices, place in loops)
-            body[place] = self._count_run(instructions, prices, chain, place in retried)
-            earlier = [] if place in loops else earlier + instructions
+        for run, prices, chain in self._priced(runs):
+            body[run.place] = self._count_run(run.instructions, prices, chain, run.is_retried)
         return body
+
+    def _priced(self, runs: list[_Run]) -> Iterator[tuple[_Run, list[Price], Chain]]:
+        earlier: list[Instruction] = []
+        earlier_prices: list[Price] = []
+        for run in runs:
+            if not run.is_joined or len(earlier) >= _FURTHEST:
+                earlier, earlier_prices = [], []
+            unrolled = run.is_loop and is_unrolled(run.instructions)
+            prices = price_run(run.instructions, self.reads, unrolled)
+            whole, whole_prices = earlier + run.instructions, earlier_prices + prices
+            if earlier:
+                yield run, prices, added_chain(whole, whole_prices, len(earlier))
+            else:
+                yield run, prices, longest_chain(run.instructions, prices, unrolled)
+            earlier, earlier_prices = ([], []) if run.is_loop else (whole, whole_prices)
 
     def _note_failure(self, wait: Instruction) -> Iterator[Statement]:
         if self.retries and is_mbarrier_wait(wait):

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpulab.ptx.analysis.cfg import ControlFlow, reached_from
-from gpulab.ptx.analysis.effects import effects_of, read_by, written_by
+from gpulab.ptx.analysis.cfg import reached_from
+from gpulab.ptx.analysis.effects import read_by, written_by
 from gpulab.ptx.analysis.pipes import FREE, Price, price_of
 from gpulab.ptx.operands import constant, is_address, spaces_of
 from gpulab.ptx.tree import Instruction, Number, names_in
@@ -17,8 +17,6 @@ _JOINS |= dict.fromkeys(_LOGIC, _LOGIC)
 _SCALES = frozenset(f"0F{0x3F800000 + (power << 23):08X}" for power in range(-3, 4))
 """The powers of two by which FMUL can scale its product."""
 _UNROLLED = 4
-_MOST_GUARDED = 16
-"""ptxas 13.0 guards a load and an `expf`, but branches around a load and a `tanhf`."""
 MOST_IN_FLIGHT = 16
 """The loads that ptxas puts side by side when it unrolls a loop."""
 _TYPICAL_WAIT = 300
@@ -38,8 +36,8 @@ class Chain(NamedTuple):
         return self.waits * _TYPICAL_WAIT + self.cycles
 
 
-def price_run(instructions: Sequence[Instruction], reads: Mapping[str, int], is_loop: bool) -> list[Price]:
-    """`reads` says how often the whole function reads each register. With `is_loop`, ptxas may unroll the run."""
+def price_run(instructions: Sequence[Instruction], reads: Mapping[str, int], is_unrolled: bool) -> list[Price]:
+    """`reads` says how often the whole function reads each register. `is_unrolled` is for a loop."""
     prices, makers = list(map(price_of, instructions)), dict[str, int]()
     joined: set[int] = set()
     as_addresses = Counter(names_in(o for each in instructions for o in each.operands if is_address(o)))
@@ -51,23 +49,23 @@ def price_run(instructions: Sequence[Instruction], reads: Mapping[str, int], is_
                 prices[maker] = FREE
                 joined |= {maker, index}
         results = written_by(instruction)
-        if _adds_constant(instruction) and as_addresses[results[0]] == reads.get(results[0]):
+        if adds_constant(instruction) and as_addresses[results[0]] == reads.get(results[0]):
             prices[index] = FREE
         if not instruction.guard:
             makers.update(dict.fromkeys(results, index))
-    if is_loop:  # ptxas unrolls it, which leaves little of the branch, its test and its counters.
+    if is_unrolled:  # That leaves little of the branch, its test and its counters.
         for index, instruction in enumerate(instructions):
             is_test = instructions[-1].guard in written_by(instruction)
-            if instruction is instructions[-1] or is_test or _adds_constant(instruction):
+            if instruction is instructions[-1] or is_test or adds_constant(instruction):
                 prices[index] = prices[index]._replace(
                     units={unit: n / _UNROLLED for unit, n in prices[index].units.items()}
                 )
     return prices
 
 
-def _adds_constant(instruction: Instruction) -> bool:
+def adds_constant(instruction: Instruction, opcodes: Sequence[str] = ("add",)) -> bool:
     return (
-        instruction.opcode == "add"
+        instruction.opcode in opcodes
         and "f" not in instruction.modifiers[-1]
         and constant(instruction.operands[2]) is not None
     )
@@ -82,27 +80,15 @@ def _joins(first: Instruction, second: Instruction) -> bool:
     return not is_float or (first.opcode == "mul" and "rn" not in (*first.modifiers, *second.modifiers))
 
 
-def longest_chain(instructions: Sequence[Instruction], prices: Sequence[Price], is_loop: bool) -> Chain:
-    """For one trip of a loop, whose trips overlap once it is unrolled, unless each needs what the last one loaded."""
+def longest_chain(instructions: Sequence[Instruction], prices: Sequence[Price], is_unrolled: bool) -> Chain:
+    """Of a loop, for one trip. Trips overlap once it is unrolled, unless each needs what the last one loaded."""
     once, issued = _longest(instructions, prices), round(sum(price.units.get("issue", 0) for price in prices))
     loads = [each for each, price in zip(instructions, prices, strict=True) if price.waits]
     has_stores = any(map(_may_store_globally, instructions)) and not all("nc" in load.modifiers for load in loads)
-    if is_loop and not has_stores and not _follows_its_loads(instructions, loads):
+    if is_unrolled and not has_stores and not _follows_its_loads(instructions, loads):
         added = _longest([*instructions] * 2, [*prices] * 2).cycles - once.cycles
         once = Chain(once.waits / max(MOST_IN_FLIGHT // (len(loads) or 1), 1), max(added, once.cycles // _UNROLLED))
     return max(once, Chain(cycles=issued), key=lambda chain: chain.length)
-
-
-def joined_blocks(flow: ControlFlow, reads: Mapping[str, int]) -> set[int]:
-    """The starts of the blocks that ptxas joins to the one before, by turning a short `if` into guards."""
-    joined = set()
-    for before, body, after in zip(flow.blocks, flow.blocks[1:], flow.blocks[2:], strict=False):
-        if before.last and before.last.guard and not body.last and flow.jumps.get(after.start) == [before.end - 1]:
-            code = [each for each in flow.body.statements[body.start : body.end] if isinstance(each, Instruction)]
-            issued = sum(price.units.get("issue", 0) for price in price_run(code, reads, False))
-            if issued <= _MOST_GUARDED and not any(effects_of(each).waits or effects_of(each).calls for each in code):
-                joined |= {body.start, after.start}
-    return joined
 
 
 def added_chain(instructions: Sequence[Instruction], prices: Sequence[Price], first: int) -> Chain:

@@ -29,15 +29,19 @@ class AccessProber:
         self.writes: Counter[str | None] = Counter()
         self.probes: dict[object, tuple[int, list[Probe]]] = {}
         """Those of the present run, each with the offset that it records."""
+        self.put_off: list[Statement] = []
 
-    def start_run(self) -> None:
+    def start_run(self) -> list[Statement]:
+        """The code to put ahead of it."""
         self.probes.clear()
+        marks, self.put_off = self.put_off, []
+        return marks
 
     def follow(self, instruction: Instruction) -> None:
         self.writes.update(written_by(instruction))
 
-    def count(self, instruction: Instruction) -> Iterator[Statement]:
-        """The code to put ahead of an instruction."""
+    def count(self, instruction: Instruction, is_sunk: bool) -> Iterator[Statement]:
+        """The code to put ahead of an instruction. A sunk load only touches its sectors in the next run."""
         if (accesses := accesses_of(instruction, self.body.outermost.find)) == []:
             return
         if copy := BulkCopy.read(instruction):
@@ -60,7 +64,7 @@ class AccessProber:
             self.table.uncounted.setdefault(instruction.opcode, set()).add(instruction.line)
             return
         # Of a cp.async, only the load is a request. It has the width of the copy's destination.
-        yield from self._request(instruction, access._replace(width=accesses[0].width), *place)
+        yield from self._request(instruction, access._replace(width=accesses[0].width), *place, is_sunk)
 
     @functools.cached_property
     def _maps(self) -> MapFinder:
@@ -96,7 +100,9 @@ class AccessProber:
         for first in range(0, pieces, 32):
             yield from self._request(instruction, each, PIECE, offset + first // rows * width)
 
-    def _request(self, instruction: Instruction, access: Access, base: str | None, offset: int) -> Iterator[Statement]:
+    def _request(
+        self, instruction: Instruction, access: Access, base: str | None, offset: int, is_sunk: bool = False
+    ) -> Iterator[Statement]:
         register = self.body.outermost.find(base or "")
         variable = None if register and register.space == "reg" else self.survey.variables.get(base or "")
         space, is_atomic = variable.space if variable else access.space, effects_of(instruction).atomic
@@ -127,7 +133,11 @@ class AccessProber:
                 self.probes[key][1].append(probe)
                 yield from (*aim_at(counted), requests.count_request(probe))
         if "global" in spaces:
-            yield from (*aim_at("global"), workspace.mark_sector(is_atomic or not access.writes, access.writes))
+            marking = *aim_at("global"), workspace.mark_sector(is_atomic or not access.writes, access.writes)
+            if is_sunk:
+                self.put_off += marking
+            else:
+                yield from marking
         recorded, probes = self.probes[key]
         for probe in probes:
             probe.members.append((instruction.line, offset - recorded))
