@@ -88,7 +88,7 @@ class Evidence:
 
     def add(self, authorship: Authorship, result: NDArray[Any], initial: NDArray[Any], case: Case) -> None:
         self._votes += authorship.vote(result, initial, case.inputs)
-        if case.index_of_extreme() is not None and (offsets := authorship.offsets(result.tobytes())):
+        if case.asks_for_extreme() and (offsets := authorship.offsets(result.tobytes())):
             self._offsets[case.size] = self._offsets.get(case.size, offsets) & offsets
 
     def objection(self) -> str | None:

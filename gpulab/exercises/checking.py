@@ -41,7 +41,7 @@ _EACH_LANE_AND_WARP = range(33, 1024, 33)
 _FROM_ZERO = "The result is 0, which is above every input. Does a maximum start at 0, or is a tile padded with it?"
 _INPUTS = {MIXED: "", REPEATED: "on inputs that repeat a few values", EDGES: "on inputs with zeros among them"}
 _RETURNED = "What the function returns is not used: its kernels must write to the arrays that it is given."
-_STREAMS = (MIXED, *REVEALING, "sizes", "magnitudes", EDGES)
+_STREAMS = (MIXED, *REVEALING, "sizes", "magnitudes", EDGES, "again")
 
 
 def _margin(shape: tuple[int, ...], size: Size) -> list[int]:
@@ -157,11 +157,19 @@ class SolutionCheck:
             return
         for kind in (POSITIVE, NEGATIVE):
             self._try_if_possible(size, kind, _AT_THE_ENDS)
-        for shift in _EACH_LANE_AND_WARP:
-            posed = self._pose_if_possible(size, POSITIVE, shift)
-            if not posed or (index := posed[0].index_of_extreme()) is None:
-                return
-            self._try(*posed, hint=f"Others passed. Here only input element {index:,} is the answer. {_EVERY_LANE}")
+        for shift in _EACH_LANE_AND_WARP if self._hangs_on_extremes(size) else ():
+            if posed := self._pose_if_possible(size, POSITIVE, shift):
+                self._try(*posed, hint=f"Others passed. {posed[0].describe_extremes()} {_EVERY_LANE}")
+
+    def _hangs_on_extremes(self, size: Size) -> bool:
+        """As a maximum does, or its index: an answer stays the same when all the other values are drawn again."""
+        if not (posed := self._pose_if_possible(size, POSITIVE)):
+            return False
+        with contextlib.suppress(*_CANNOT_BE_POSED), np.errstate(all="ignore"):
+            other = self.task.draw(size, POSITIVE, self._generator("again", size))
+            pairs = zip(posed[0].answers, other.answers, strict=True)
+            return any(one.shape == two.shape and np.mean(one == two) >= 0.5 for one, two in pairs)
+        return False
 
     def _try(self, case: Case, launch: Launch | None, hint: str = "", counts: bool = False) -> SolutionRun:
         run = (KernelRun if launch else FunctionRun)(case, self.exercise._seconds, counts)

@@ -41,16 +41,21 @@ class Case(NamedTuple):
     def answers(self) -> list[NDArray[Any]]:
         return [answer for position in self.answered if (answer := self.slots[position].answer) is not None]
 
-    def index_of_extreme(self) -> int | None:
-        """Where the answer lies in an input, if all that is asked for is that input's maximum or minimum."""
-        if [answer.size for answer in self.answers] != [1]:
-            return None
-        for each in self.inputs:
-            if isinstance(each, np.ndarray) and each.size > 1 and each.dtype.kind in "iuf":
-                for index in (each.argmax(), each.argmin()):
-                    if each.item(index) == self.answers[0].item():
-                        return int(index)
-        return None
+    @property
+    def _ordered_inputs(self) -> list[NDArray[Any]]:
+        return [each for each in self.inputs if isinstance(each, np.ndarray) and each.dtype.kind in "iuf" and each.size]
+
+    def asks_for_extreme(self) -> bool:
+        """Whether all that is asked for is an input's maximum or minimum."""
+        extremes = [end for each in self._ordered_inputs if each.size > 1 for end in (each.max(), each.min())]
+        return [answer.size for answer in self.answers] == [1] and self.answers[0].item() in extremes
+
+    def describe_extremes(self) -> str:
+        """Where each occurs once."""
+        values = max(self._ordered_inputs, key=np.size, default=None)
+        if values is None:
+            return ""
+        return f"Here only input element {values.argmax():,} is the largest, and only {values.argmin():,} the smallest."
 
     def arguments(self) -> list[Any]:
         return copies([slot.before for slot in self.slots])

@@ -283,7 +283,36 @@ def test_the_element_that_an_extreme_missed_is_named(backend, which, reference, 
     exercise = gpulab.Exercise(lambda a: reference(a), [1000], blocks_of(256), dtype="int32", initial=start)
     assert exercise.check(extreme(which))
     last_line = str(failure(exercise, extreme(which, "i % 32 != 9"))).splitlines()[-1]
-    assert int(re.search(r"only input element (\d+) is", last_line)[1]) % 32 == 9
+    largest, smallest = map(int, re.findall(r"only (?:input element )?(\d+) ", last_line))
+    assert (largest if which == "Max" else smallest) % 32 == 9
+
+
+SELECTIONS = {
+    "its index": (lambda a: np.int32(a.argmax()), "if (a[j] > a[best]) best = j;", "*out = best;"),
+    "a function of it": (
+        lambda a: 2 * abs(a).max(),
+        "if (abs(a[j]) > abs(a[best])) best = j;",
+        "*out = 2 * abs(a[best]);",
+    ),
+    "it and a sum": (
+        lambda a: np.int32([a.max(), a.sum()]),
+        "if (a[j] > a[best]) best = j;",
+        "out[0] = a[best], out[1] = 0; while (n--) out[1] += a[n];",
+    ),
+}
+
+
+@pytest.mark.parametrize("asked", SELECTIONS)
+def test_an_answer_that_follows_from_an_extreme_needs_every_element_too(sim, asked):
+    reference, step, end = SELECTIONS[asked]
+    exercise = gpulab.Exercise(reference, [130], lambda n: (1, 1), dtype="int32")
+
+    def without(lost):
+        body = f"int best = 0; for (int j = 1; j < n; j++) if (j != {lost}) {step} {end}"
+        return one_kernel("const int* a, int* out", body)
+
+    assert exercise.check(without(-1))
+    assert {failure(exercise, without(65), seed=seed).cause for seed in range(3)} == {"wrong"}
 
 
 @pytest.mark.parametrize(("which", "reference", "start"), EXTREMES)
