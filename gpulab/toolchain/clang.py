@@ -108,10 +108,10 @@ class Clang:
         lines = ["-gdwarf-4", "-gline-tables-only", "-fasynchronous-unwind-tables", "-fno-omit-frame-pointer"]
         return [*start, "-c", "-fPIC", *lines, *words, os.fspath(source), "-o", os.fspath(object_out)]
 
-    def link_command(self, objects: Sequence[File], out: File, target: str | None = None) -> list[str]:
-        """The first link for a target builds libc++, which zig keeps in its own cache."""
-        system = ["-target", target or this_target()]
-        return [self.path, "c++", *system, "-O2", "-g", "-w", *map(str, objects), "-o", os.fspath(out)]
+    def link_command(self, objects: Sequence[File], out: File, target: str | None, with_libcxx: bool) -> list[str]:
+        """The first link with libc++ for a target builds it, which takes a minute. zig keeps it in its own cache."""
+        start = [self.path, "c++" if with_libcxx else "cc", "-target", target or this_target()]
+        return [*start, "-O2", "-g", "-w", *map(str, objects), "-o", os.fspath(out)]
 
     def _start(self, target: str | None) -> list[str]:
         system = _ask_zig(self.path, target or this_target())

@@ -28,6 +28,9 @@ pytestmark = [
     pytest.mark.filterwarnings("error"),
 ]
 MISTAKES = Path(__file__).with_name("mistakes.cu").read_text()
+PLAIN_C = """#include <stdio.h>
+__global__ void k(int* x) { *x = 7; }
+int main() { int* x; cudaMallocManaged(&x, 4); k<<<1, 1>>>(x); cudaDeviceSynchronize(); printf("%d", *x); cudaFree(x); }"""
 
 
 def line_of(name):
@@ -303,7 +306,41 @@ def test_the_errors_have_cudas_numbers_and_texts():
 @pytest.mark.sweep
 @pytest.mark.skipif(not find_clang(), reason="needs clang")
 @pytest.mark.parametrize(("target", "magic"), [("aarch64-macos", b"\xcf\xfa\xed\xfe"), ("x86_64-windows-gnu", b"MZ")])
-def test_a_program_and_the_runtime_build_for_another_system(target, magic):
-    text = f"#include <iostream>\n{MISTAKES}\nint said = (std::cout << 1, 0);"
+@pytest.mark.parametrize(
+    "text", [PLAIN_C, f"#include <iostream>\n{MISTAKES}\nint said = (std::cout << 1, 0);"], ids=["C", "C++"]
+)
+def test_a_program_and_the_runtime_build_for_another_system(target, magic, text):
     executable = build_simulated(make_project(text, 1, (), None), ClangCompiler(find_clang(), target))
     assert executable.data.startswith(magic) and b"GPULAB_CHANNEL" in executable.data and b".entry" in executable.data
+
+
+def output_with_clang(text, capsys):
+    project = make_project(text, 1, (), None)
+    executable = build_simulated(project, ClangCompiler(find_clang()))
+    run_simulated(executable, project.texts, Invocation((), "", False), [].append)
+    return capsys.readouterr().out
+
+
+@pytest.mark.sweep
+@pytest.mark.skipif(not find_clang(), reason="needs clang")
+def test_a_program_in_plain_c_does_not_wait_for_the_cpp_library_to_be_built(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(tmp_path))
+    assert output_with_clang(f"{PLAIN_C}// {tmp_path}", capsys).strip() == "7"
+    assert any(tmp_path.iterdir()) and not any(tmp_path.rglob("libc++*"))
+
+
+@pytest.mark.sweep
+@pytest.mark.skipif(not find_clang(), reason="needs clang")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int* p = new int[2]{7}; int n = *p; delete[] p; return n;",
+        "try { throw 7; } catch (int n) { return n; }",
+        'static int n = atoi("7"); return n;',
+        "struct A { virtual int f() { return 7; } } a; return a.f();",
+        'return std::stoi("7");',
+    ],
+)
+def test_each_part_of_cpp_that_needs_its_library_gets_it(body, capsys):
+    text = f'#include <string>\nint seven() {{ {body} }}\nint main() {{ printf("%d", seven()); }}'
+    assert output_with_clang(text, capsys).strip() == "7"

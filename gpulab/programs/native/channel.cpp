@@ -1,7 +1,6 @@
 // The program's end of the channel. It knows nothing of CUDA: it reads, writes and maps memory as it is told.
 #include "channel.h"
 
-#include <mutex>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #else
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #endif
@@ -49,6 +49,10 @@ Word channel() {
 }
 
 #ifdef _WIN32
+SRWLOCK mutex = SRWLOCK_INIT;
+void lock() { AcquireSRWLockExclusive(&mutex); }
+void unlock() { ReleaseSRWLockExclusive(&mutex); }
+
 // The pipe carries whole messages. Reading none of one waits for it, and leaves it there.
 void transfer(bool writes, char* data, size_t size) {
     OVERLAPPED state = {};
@@ -92,6 +96,10 @@ void prepare() {
     AddVectoredExceptionHandler(1, crashed);
 }
 #else
+pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+void lock() { pthread_mutex_lock(&mutex); }
+void unlock() { pthread_mutex_unlock(&mutex); }
+
 void transfer(bool writes, char* data, size_t size) {
     while (size) {
         ssize_t moved = writes ? write(channel(), data, size) : read(channel(), data, size);
@@ -136,6 +144,13 @@ void prepare() {
 #endif
 }
 #endif
+
+// One thread has the channel at a time, and its calls can nest. std::recursive_mutex would need the C++ library.
+thread_local int open_calls;
+struct Turn {
+    Turn() { if (!open_calls++) lock(); }
+    ~Turn() { if (!--open_calls) unlock(); }
+};
 
 __attribute__((constructor(101))) void begin() { prepare(); }
 
@@ -198,9 +213,8 @@ Frames frames() {
 }
 
 Word call(const char* name, std::initializer_list<Word> words, const Frames& from) {
-    static std::recursive_mutex& turn = *new std::recursive_mutex;  // Destructors of globals still make calls.
     static Word threads;
-    std::lock_guard<std::recursive_mutex> held(turn);
+    Turn held;
     thread_local Word thread = ++threads;
     Message asked(sizeof(Request));
     Request& request = *(Request*)memset(asked.data(), 0, asked.size);

@@ -31,9 +31,10 @@ def _build(project: Project, compiler: Compiler) -> list[bytes]:
         for source, output in zip(sources, objects, strict=True):
             if not all(map(bench.run, compiler.compile(source, output, options, project))):
                 raise _failure(bench.log, project, compiler)
-        log = bench.log
-        with showing_time("The linker, which is slow only the first time,"):  # zig then builds libc++.
-            _link(bench, compiler, project, [*objects, *project.objects, *_runtime(bench, compiler, project)])
+        log, objects = bench.log, [*objects, *project.objects]
+        linker = compiler.for_linking(objects)
+        with showing_time("The linker, which is slow only the first time,"):  # zig then builds its libraries.
+            _link(bench, linker, project, [*objects, *_runtime(bench, linker, project)])
         data = Path(bench.program).read_bytes()
     return [data, log.encode(), json.dumps(compiler.line_table(data, project.texts)).encode()]
 

@@ -24,6 +24,9 @@ _CHOOSES_ARCH = re.compile(r"--?(?:arch|gpu-architecture|gencode|generate-code|c
 _LEVEL = re.compile(r"-O\d")
 _MAY_HAVE_LAMBDA = re.compile(r"\]\s*__(?:host|device)__|#\s*define(?:.*\\\n)*.*__device__|EXTENDED_LAMBDA")
 _LINKS_CUDA = re.compile(r"-l(?:cu(?!rl|rses|ps)|nv|nccl|npp).*")
+_NAMES_LIBCXX = re.compile(rb"_ZN?[VKRO]*St|_Z[nd][wal]|_ZT[IV]|__cxa_(?!atexit)|__gxx_|__dynamic_cast")
+"""The symbols of `std`, of `new` and `delete`, of run-time types and of exceptions."""
+_WITHOUT_LIBCXX = "-DWITHOUT_CPP_LIBRARY", "-fno-exceptions", "-fno-threadsafe-statics"
 
 
 class Compiler(Protocol):
@@ -34,6 +37,9 @@ class Compiler(Protocol):
         """Each command must run before the next is asked for."""
 
     def line_table(self, executable: bytes, texts: Mapping[str, str]) -> list[Row]: ...
+
+    def for_linking(self, objects: Sequence[str]) -> "Compiler":
+        """One that builds the runtime and links it with no more than these need."""
 
     def compile_runtime(self, source: str, output: str) -> list[str]: ...
 
@@ -72,6 +78,9 @@ class NvccCompiler:
     def line_table(self, executable: bytes, texts: Mapping[str, str]) -> list[Row]:
         return read_rows(executable, texts)
 
+    def for_linking(self, objects: Sequence[str]) -> Compiler:
+        return self
+
     def compile_runtime(self, source: str, output: str) -> list[str]:
         return [self._path, "-c", source, "-o", output, *_INCLUDES]
 
@@ -92,10 +101,10 @@ class NvccCompiler:
 class ClangCompiler:
     name = "clang"
 
-    def __init__(self, clang: Clang, target: str | None = None) -> None:
+    def __init__(self, clang: Clang, target: str | None = None, with_libcxx: bool = True) -> None:
         """`target` is zig's name for another system."""
-        self._clang, self._target = clang, target
-        self.version: object = clang.version, target
+        self._clang, self._target, self._with_libcxx = clang, target, with_libcxx
+        self.version: object = clang.version, target, with_libcxx
 
     def compile(self, source: str, output: str, options: Sequence[str], project: Project) -> Iterator[list[str]]:
         words, ptx = (
@@ -122,11 +131,16 @@ class ClangCompiler:
     def line_table(self, executable: bytes, texts: Mapping[str, str]) -> list[Row]:
         return rows_of_marks(texts)
 
+    def for_linking(self, objects: Sequence[str]) -> Compiler:
+        with_libcxx = any(_NAMES_LIBCXX.search(Path(each).read_bytes()) for each in objects)
+        return ClangCompiler(self._clang, self._target, with_libcxx)
+
     def compile_runtime(self, source: str, output: str) -> list[str]:
-        return self._clang.host_command(source, output, [*_INCLUDES, "-g0", "-DMARKS_LINES"], None, self._target)
+        words = [*_INCLUDES, "-g0", "-DMARKS_LINES", *(() if self._with_libcxx else _WITHOUT_LIBCXX)]
+        return self._clang.host_command(source, output, words, None, self._target)
 
     def link(self, objects: Sequence[str], output: str, options: Sequence[str]) -> list[str]:
-        return self._clang.link_command(objects, output, self._target)
+        return self._clang.link_command(objects, output, self._target, self._with_libcxx)
 
 
 def _for_clang(options: Sequence[str]) -> Iterator[str]:

@@ -52,10 +52,12 @@ size_t __wrap_fread(void* to, size_t size, size_t count, FILE* file) {
 size_t __wrap_fwrite(const void* from, size_t size, size_t count, FILE* file) {
     return touch(from, size * count), __real_fwrite(from, size, count, file);
 }
+#ifndef WITHOUT_CPP_LIBRARY
 void* __wrap__Znwm(size_t size) { return note(__real__Znwm(size), size); }
 void* __wrap__Znam(size_t size) { return note(__real__Znam(size), size); }
 void __wrap__ZdlPv(void* start) { __real__ZdlPv(forget(start)); }
 void __wrap__ZdaPv(void* start) { __real__ZdaPv(forget(start)); }
 void __wrap__ZdlPvm(void* start, size_t) { __wrap__ZdlPv(start); }
 void __wrap__ZdaPvm(void* start, size_t) { __wrap__ZdaPv(start); }
+#endif
 }
