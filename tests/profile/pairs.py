@@ -69,7 +69,7 @@ def shapes(size):
 
 PAIRS = list(shapes(FULL))
 HELD_OUT = PAIRS[PAIRS.index("softmax") :]
-"""The model was built before these were recorded. Only `_LOGIC_KEPT` was added afterwards."""
+"""The model was built before these were recorded. docs/profiling.md says what was added afterwards."""
 NAMES = [f"{pair}_{kind}" for pair in PAIRS for kind in ("slow", "fixed")]
 
 

@@ -22,7 +22,7 @@ DISAGREEMENTS = {
         "histogram_fixed",
     },
     H200: {
-        *("harmonics_fixed", "field_fixed", "softmax_slow", "scatter_fixed", "compact_fixed", "polynomial_fixed"),
+        *("harmonics_fixed", "field_fixed", "scatter_fixed", "compact_fixed", "polynomial_fixed"),
         *("search_fixed", "histogram_fixed"),
         # Starting the blocks is the longest bound, and it has no counter for that.
         *("softplus_fixed", "block_sums_fixed"),
@@ -82,10 +82,8 @@ def test_the_limit_is_nsight_computes_but_for_the_known_ones(gpu):
 
 
 @on_each_gpu
-def test_no_bound_is_over_a_tenth_above_the_time_unless_ptxas_saves_loads(gpu):
-    """In scatter_fixed every lane loads a key, and ptxas moves that into the branch of the one lane that uses it."""
-    above = {name for name in pairs.NAMES if bound(gpu, name) > 1.1 * seconds(gpu, name)}
-    assert above == ({"scatter_fixed"} if gpu == H100 else set())
+def test_no_bound_is_over_a_tenth_above_the_time(gpu):
+    assert [name for name in pairs.NAMES if bound(gpu, name) > 1.1 * seconds(gpu, name)] == []
 
 
 @on_each_gpu

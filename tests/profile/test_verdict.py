@@ -119,6 +119,8 @@ def test_a_time_far_above_every_bound_is_said_to_be_unexplained(slowdown, openin
 
 def test_a_launch_of_microseconds_is_said_to_be_mostly_overhead():
     assert judge(copying(1 << 20, 64), 2.8e-6, 32).sentence.startswith("Most of its 2.80 µs is what any launch takes.")
+    longer = copying(100 << 20)
+    assert judge(longer, longer.limits["dram"] / 0.39, 32).sentence.startswith("Limited by DRAM")
 
 
 def test_a_profile_of_no_threads_has_no_limit(sim):

@@ -74,7 +74,7 @@ def _is_added(instruction: Instruction) -> bool:
 
 
 @dataclass
-class _Run:
+class _PlacedRun:
     place: int
     """In the new body, which is kept for its counting."""
     is_retried: bool
@@ -96,8 +96,8 @@ class _Instrumenter:
 
     def body(self, additions: Mapping[int, list[Statement]]) -> list[Statement]:
         body: list[Statement] = []
-        runs: list[_Run] = []
-        run: _Run | None = None
+        runs: list[_PlacedRun] = []
+        run: _PlacedRun | None = None
         only_exit, after_call, label, is_joined = self._only_exit(), False, "", False
         joins, sunk = joined_blocks(self.flow, self.reads), sunk_loads(self.flow, self.reads)
         if self.retries:
@@ -121,7 +121,7 @@ class _Instrumenter:
                 runs[0].instructions.append(statement)
             elif not _is_added(statement):
                 if run is None:
-                    runs.append(run := _Run(len(body), index in self.retries, is_joined))
+                    runs.append(run := _PlacedRun(len(body), index in self.retries, is_joined))
                     is_joined = False
                     body += (Scope(()), *self.accesses.start_run())
                 run.instructions.append(statement)
@@ -141,7 +141,7 @@ class _Instrumenter:
             body[run.place] = self._count_run(run.instructions, prices, chain, run.is_retried)
         return body
 
-    def _priced(self, runs: list[_Run]) -> Iterator[tuple[_Run, list[Price], Chain]]:
+    def _priced(self, runs: list[_PlacedRun]) -> Iterator[tuple[_PlacedRun, list[Price], Chain]]:
         earlier: list[Instruction] = []
         earlier_prices: list[Price] = []
         for run in runs:

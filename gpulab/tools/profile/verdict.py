@@ -54,7 +54,7 @@ def judge(model: Model, measured: float | None, lanes: float) -> Verdict:
             f"No limit explains the time of {duration(measured)}; profile(..., hardware=True) shows what the warps "
             f"wait for. The nearest is {name}, at {least / measured:.0%} of it: {explainer.explain(limit)}"
         )
-    elif measured and least < _EXPLAINS * measured:
+    elif measured and least < _EXPLAINS * measured and measured < 2 * _LAUNCH:
         sentence = f"Most of its {duration(measured)} is what any launch takes. Beyond that, it is l{sentence[1:]}"
     if limit.resource == "parallelism" and not model.fills and (then := model.when_full[0]).resource != "parallelism":
         sentence += f" With the GPU full, it would be limited by {NAMES[then.resource]}: {explainer.explain(then)}"
