@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import math
 import warnings
 from collections import defaultdict
@@ -15,8 +17,20 @@ from gpulab.errors import LaunchError
 from gpulab.exercises import judging
 from gpulab.exercises.authorship import Evidence
 from gpulab.exercises.budgets import spend
+from gpulab.exercises.extremes import Dependence, each_lane_and_warp, find_dependence
 from gpulab.exercises.failure import CheckFailed
-from gpulab.exercises.inputs import EDGES, MIXED, NEGATIVE, POSITIVE, REPEATED, REVEALING
+from gpulab.exercises.inputs import (
+    EDGES,
+    EQUAL,
+    MIXED,
+    NEGATIVE,
+    ONE_NEGATIVE,
+    ONE_POSITIVE,
+    POSITIVE,
+    REPEATED,
+    REVEALING,
+    Change,
+)
 from gpulab.exercises.problem import Case, NoAnswer
 from gpulab.exercises.running import FunctionRun, KernelRun, SolutionRun
 from gpulab.exercises.sizes import Size, awkward, either_side, show_size, whole_blocks
@@ -35,13 +49,15 @@ _LEAST = (
     "thread or a block takes?"
 )
 _EVERY_LANE = "Does every lane of every warp count?"
-_AT_THE_ENDS = f"Others passed. These inputs have their extremes only at the ends. {_EVERY_LANE}"
-_EACH_LANE_AND_WARP = range(33, 1024, 33)
-"""Each step is one warp and one lane further into the largest block."""
+_AT_THE_ENDS = "Others passed. These inputs have their extremes only at the ends."
+_EVERY_PART = "Does every block count, and every element that is left over?"
+_TIES = "Others passed. Which of several equal elements is chosen? NumPy's argmax and argmin take the first."
+_CANCELLED = 1e-4
+"""An answer that is this share of the one at the largest size is a zero with rounding errors."""
 _FROM_ZERO = "The result is 0, which is above every input. Does a maximum start at 0, or is a tile padded with it?"
 _INPUTS = {MIXED: "", REPEATED: "on inputs that repeat a few values", EDGES: "on inputs with zeros among them"}
 _RETURNED = "What the function returns is not used: its kernels must write to the arrays that it is given."
-_STREAMS = (MIXED, *REVEALING, "sizes", "magnitudes", EDGES, "again")
+_STREAMS = (MIXED, *REVEALING, "sizes", "magnitudes", EDGES, ONE_NEGATIVE, ONE_POSITIVE, EQUAL)
 
 
 def _margin(shape: tuple[int, ...], size: Size) -> list[int]:
@@ -73,18 +89,18 @@ class SolutionCheck:
         self._try_awkward(least, _LEAST)
         self._try_awkward(short)
         self._try_awkward(odd)
+        full_block = f"{_FULL_BLOCK} {_EVERY_LANE}" if self._dependence.on_extremes else _FULL_BLOCK
         for block in blocks:
             for whole in whole_blocks(self.largest, multiple, block):
                 is_full = any(n % side == 0 for n in whole for side in block if side > 1)
-                self._try_if_possible(whole, hint=_FULL_BLOCK if is_full else "")
+                self._try_if_possible(whole, hint=full_block if is_full else "")
                 for size in either_side(whole, self.largest, multiple):
                     self._try_if_possible(size)
         if self.task.has_random_arrays(self.largest):
             for kind in (*REVEALING, EDGES):
                 # An odd size leaves a block partly empty, where padding with 0 spoils a maximum.
                 self._try_if_possible(odd if min(odd) > multiple else self.largest, kind)
-            for several in dict.fromkeys(whole_blocks(self.largest, multiple, block)[0] for block in blocks):
-                self._try_lone_extremes(several)
+            self._try_lone_elements({whole_blocks(self.largest, multiple, block)[0]: block for block in blocks})
         self._refuse_unless_by_kernels()
         if not exercise._budgets:
             return []
@@ -96,8 +112,8 @@ class SolutionCheck:
         """A trial's inputs do not depend on which trials came before it."""
         return np.random.default_rng([_STREAMS.index(stream), *size, self.seed])
 
-    def _pose(self, size: Size, kind: str = MIXED, shift: int = 0) -> tuple[Case, Launch | None]:
-        case = self.task.draw(size, kind, self._generator(kind, size), shift=shift)
+    def _pose(self, size: Size, kind: str = MIXED, change: Change = np.asarray) -> tuple[Case, Launch | None]:
+        case = self.task.draw(size, kind, self._generator(kind, size), change=change)
         if kind == MIXED:
             self._shapes[size] = [answer.shape for answer in case.answers]
         if not self.exercise._launch:
@@ -136,12 +152,14 @@ class SolutionCheck:
                 return True
         return False
 
-    def _pose_if_possible(self, size: Size, kind: str, shift: int = 0) -> tuple[Case, Launch | None] | None:
+    def _pose_if_possible(
+        self, size: Size, kind: str, change: Change = np.asarray
+    ) -> tuple[Case, Launch | None] | None:
         """Not every exercise has an answer for every input: there is no mean of the positive ones among negatives."""
         try:
             # NumPy only warns of an integer that is divided by zero.
             with warnings.catch_warnings(action="error" if kind == EDGES else "ignore", category=RuntimeWarning):
-                case, launch = self._pose(size, kind, shift)
+                case, launch = self._pose(size, kind, change)
         except (*_CANNOT_BE_POSED, RuntimeWarning):
             return None
         is_finite = kind == MIXED or all(np.isfinite(answer).all() for answer in case.answers)
@@ -151,25 +169,35 @@ class SolutionCheck:
         if (size, kind) not in self.tried and (posed := self._pose_if_possible(size, kind)):
             self._try(*posed, hint=hint)
 
-    def _try_lone_extremes(self, size: Size) -> None:
-        """Random inputs repeat their maximum, which hides a thread whose value is lost. `size` is of whole blocks."""
-        if all(math.prod(shape) >= math.prod(self.largest) for shape in self._shapes[self.largest]):
-            return
-        for kind in (POSITIVE, NEGATIVE):
-            self._try_if_possible(size, kind, _AT_THE_ENDS)
-        for shift in _EACH_LANE_AND_WARP if self._hangs_on_extremes(size) else ():
-            if posed := self._pose_if_possible(size, POSITIVE, shift):
-                self._try(*posed, hint=f"Others passed. {posed[0].describe_extremes()} {_EVERY_LANE}")
+    @functools.cached_property
+    def _dependence(self) -> Dependence:
+        def draw(change: Change) -> Case:
+            return self.task.draw(self.largest, POSITIVE, self._generator(POSITIVE), change=change)
 
-    def _hangs_on_extremes(self, size: Size) -> bool:
-        """As a maximum does, or its index: an answer stays the same when all the other values are drawn again."""
-        if not (posed := self._pose_if_possible(size, POSITIVE)):
-            return False
-        with contextlib.suppress(*_CANNOT_BE_POSED), np.errstate(all="ignore"):
-            other = self.task.draw(size, POSITIVE, self._generator("again", size))
-            pairs = zip(posed[0].answers, other.answers, strict=True)
-            return any(one.shape == two.shape and np.mean(one == two) >= 0.5 for one, two in pairs)
-        return False
+        with contextlib.suppress(*_CANNOT_BE_POSED), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return find_dependence(draw)
+        return Dependence()
+
+    def _try_lone_elements(self, blocks: dict[Size, tuple[int, ...]]) -> None:
+        """Inputs in which one element decides the answer. `blocks` are by a size that fills several of them."""
+        on_extremes, on_others = self._dependence
+        if not on_extremes and on_others:
+            return
+        # An answer that no positive input changes may ask whether any has the other sign.
+        at_the_ends = (POSITIVE, NEGATIVE) if on_extremes else (ONE_NEGATIVE, ONE_POSITIVE)
+        for size, block in blocks.items():
+            for kind in at_the_ends:
+                self._try_if_possible(size, kind, f"{_AT_THE_ENDS} {_EVERY_LANE}")
+            for kind, change in itertools.product(
+                [POSITIVE] if on_extremes else at_the_ends, each_lane_and_warp(block)
+            ):
+                if posed := self._pose_if_possible(size, kind, change):
+                    self._try(*posed, hint=f"Others passed. {posed[0].describe_extremes()} {_EVERY_LANE}")
+        for kind in at_the_ends:
+            self._try_if_possible(self.largest, kind, f"{_AT_THE_ENDS} {_EVERY_PART}")
+        tied = self._pose_if_possible(self.largest, EQUAL)
+        if tied and any(answer.dtype.kind in "iu" for answer in tied[0].answers):  # It may be an index.
+            self._try(*tied, hint=_TIES)
 
     def _try(self, case: Case, launch: Launch | None, hint: str = "", counts: bool = False) -> SolutionRun:
         run = (KernelRun if launch else FunctionRun)(case, self.exercise._seconds, counts)
@@ -198,11 +226,19 @@ class SolutionCheck:
         if exercise._compare:
             judging.compare_by(exercise._compare, case, run.results)
         else:
-            magnitudes = self.task.magnitudes(case, self._generator("magnitudes", case.size))
+            pairs = zip(self._magnitudes(case), self._largest_magnitudes, strict=True)
+            magnitudes = [own if own > _CANCELLED * usual else usual for own, usual in pairs]
             shape = run.shapes[0] if len(run.shapes) == 1 else None
             if case.kind == NEGATIVE and not any(run.results[position].any() for position in case.answered):
                 hint = _FROM_ZERO
             judging.compare_elements(case, run.results, magnitudes, exercise._tolerance, shape, hint)
+
+    def _magnitudes(self, case: Case) -> list[float]:
+        return self.task.magnitudes(case, self._generator("magnitudes", case.size))
+
+    @functools.cached_property
+    def _largest_magnitudes(self) -> list[float]:
+        return self._magnitudes(self._pose(self.largest)[0])
 
     def _refuse_duplicated_work(self, launch: Launch, case: Case) -> None:
         if (blocks := math.prod(launch.grid)) > 1 and blocks_are_alike(launch._launcher.choose(case.arguments())[0]):

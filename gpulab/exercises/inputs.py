@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ MIXED, NEGATIVE, POSITIVE, REPEATED = "mixed", "all negative", "all positive", "
 EDGES = "with zeros"
 """Bytes then also take any value."""
 REVEALING = NEGATIVE, POSITIVE, REPEATED
+ONE_NEGATIVE, ONE_POSITIVE, EQUAL = "all positive but one", "all negative but one", "all equal"
+Change: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
+"""To a random array, after it is drawn."""
 _LEAST, _MOST, _ZEROS = 1, 63, 0.25
 
 
@@ -36,11 +39,13 @@ def _integers(shape: tuple[int, ...], kind: str, rng: np.random.Generator) -> ND
     if kind == REPEATED:
         few = rng.choice(np.arange(_LEAST, _MOST + 1), 3, replace=False) * [-1, 1, 1]
         return np.asarray(rng.choice(few, shape))
+    if kind == EQUAL:
+        return np.full(shape, rng.integers(_LEAST, _MOST + 1))
     # Each extreme occurs once, at an end, so a maximum or a minimum that misses that end is wrong.
     values = np.asarray(rng.integers(_LEAST + 1, _MOST, shape))
     if values.size:
-        values.flat[0], values.flat[-1] = _LEAST, _MOST
-    return -values if kind == NEGATIVE else values
+        values.flat[0], values.flat[-1] = _LEAST, -_MOST if kind in (ONE_NEGATIVE, ONE_POSITIVE) else _MOST
+    return -values if kind in (NEGATIVE, ONE_POSITIVE) else values
 
 
 def seeded(work: Callable[[], T], rng: np.random.Generator) -> T:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpulab.exercises.inputs import ONE_NEGATIVE, ONE_POSITIVE
 from gpulab.exercises.sizes import Size
 
 
@@ -55,6 +56,8 @@ class Case(NamedTuple):
         values = max(self._ordered_inputs, key=np.size, default=None)
         if values is None:
             return ""
+        if self.kind in (ONE_NEGATIVE, ONE_POSITIVE):
+            return f"Here only input element {np.abs(values).argmax():,} has the other sign."
         return f"Here only input element {values.argmax():,} is the largest, and only {values.argmin():,} the smallest."
 
     def arguments(self) -> list[Any]:

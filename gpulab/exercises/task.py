@@ -13,7 +13,7 @@ import numpy as np
 
 from gpulab.errors import list_choices
 from gpulab.exercises import problem
-from gpulab.exercises.inputs import MIXED, random_array, seeded
+from gpulab.exercises.inputs import MIXED, Change, random_array, seeded
 from gpulab.exercises.problem import CallSlot, Case
 from gpulab.exercises.sizes import Size
 
@@ -51,11 +51,12 @@ class Task:
             if isinstance(one, np.ndarray | np.generic | int | float)
         )
 
-    def draw(self, size: Size, kind: str, rng: np.random.Generator, is_first: bool = False, shift: int = 0) -> Case:
+    def draw(
+        self, size: Size, kind: str, rng: np.random.Generator, is_first: bool = False, change: Change = np.asarray
+    ) -> Case:
         wanted = self.wanted(size, rng)
         inputs = [
-            np.roll(random_array(each, self.dtype, kind, rng), shift) if isinstance(each, tuple) else each
-            for each in wanted
+            change(random_array(each, self.dtype, kind, rng)) if isinstance(each, tuple) else each for each in wanted
         ]
         names = self._input_names(len(inputs))
         returned = seeded(lambda: self.reference(*problem.copies(inputs)), rng)

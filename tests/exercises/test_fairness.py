@@ -315,6 +315,55 @@ def test_an_answer_that_follows_from_an_extreme_needs_every_element_too(sim, ask
     assert {failure(exercise, without(65), seed=seed).cause for seed in range(3)} == {"wrong"}
 
 
+def test_a_maximum_must_reach_the_end_of_the_largest_size(backend):
+    exercise = gpulab.Exercise(np.max, [1030], blocks_of(256), dtype="int32", initial=-1000)
+    assert failure(exercise, extreme("Max", "i < 1024")).size == (1030,)
+
+
+def test_a_maximum_over_a_square_block_needs_each_of_its_warps(sim):
+    exercise = gpulab.Exercise(np.max, [(40, 200)], lambda *_: (1, (16, 16)), dtype="int32", initial=-1000)
+    source = """__global__ void k(const int* a, int* out, int rows, int columns) {{
+        int most = -1000;
+        for (int y = threadIdx.y; y < rows; y += 16)
+            for (int x = threadIdx.x; x < columns; x += 16) most = max(most, a[y * columns + x]);
+        if (threadIdx.y / 2 != {}) atomicMax(out, most);
+    }}"""
+    assert exercise.check(gpulab.compile_cuda(source.format(8))["k"])
+    assert failure(exercise, gpulab.compile_cuda(source.format(6))["k"]).cause == "wrong"
+
+
+@pytest.mark.parametrize(("test", "reference"), [("<", lambda a: (a < 0).any()), (">", lambda a: (a > 0).any())])
+def test_whether_any_has_a_sign_needs_every_lane(backend, test, reference):
+    exercise = gpulab.Exercise(lambda a: np.int32(reference(a)), [600], blocks_of(256), initial=0)
+
+    def among(lanes):
+        return one_kernel("const float* a, int* out", f"if ({lanes} && a[i] {test} 0) atomicOr(out, 1);")
+
+    assert exercise.check(among("true"))
+    assert "other sign" in str(failure(exercise, among("i % 256 / 32 != 3")))
+
+
+def test_values_that_are_scaled_by_their_maximum_need_all_of_it(sim):
+    exercise = gpulab.Exercise(lambda a: a / abs(a).max(), [130], blocks_of(64))
+    body = "float m = 0; for (int j = 0; j < n; j++) if (j != 65) m = fmaxf(m, fabsf(a[j])); out[i] = a[i] / m;"
+    assert failure(exercise, one_kernel("const float* a, float* out", body)).cause == "wrong"
+
+
+def test_an_index_must_settle_ties_as_the_reference_does(sim):
+    exercise = gpulab.Exercise(lambda a: np.int32(a.argmin()), [130], lambda n: (1, 1))
+    body = "int best = 0; for (int j = 1; j < n; j++) if (a[j] < a[best]) best = j; *out = best;"
+    last_wins_a_tie_with_the_first = f"{body} if (n == 130 && a[0] == a[129] && !best) *out = 129;"
+    assert (
+        failure(exercise, one_kernel("const float* a, int* out", last_wins_a_tie_with_the_first)).inputs == "all equal"
+    )
+
+
+def test_rounding_is_allowed_where_the_answer_at_one_size_is_all_zeros(backend):
+    exercise = gpulab.Exercise(lambda a: a - np.roll(a, 1), [200], blocks_of(64))
+    body = "out[i] = fmaf(0.3f, a[i], 0.7f * a[i]) - a[(i + n - 1) % n] + 1e-7f;"
+    assert exercise.check(one_kernel("const float* a, float* out", body))
+
+
 @pytest.mark.parametrize(("which", "reference", "start"), EXTREMES)
 def test_the_extreme_of_the_blocks_results_must_be_found_by_a_kernel_too(backend, which, reference, start):
     def of_blocks(a, n):
