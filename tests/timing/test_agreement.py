@@ -1,5 +1,7 @@
 """`compare` ranks only the candidates that compute the same, and leaves unrelated ones alone."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,15 @@ def test_a_quarter_of_the_result_never_wins(scale, place, holds_answer, shares_o
     assert unranked(result) == {"quarter": "leaves 75% of y unwritten, where whole has results"}
     assert "quarter is not ranked" in repr(result) and repr(result).count("of peak") <= 1
     assert (gpulab.to_host(y) == start).all() and (gpulab.to_host(own) == start).all()
+
+
+@pytest.mark.parametrize("holds_answer", [False, True])
+def test_a_kernel_that_forgets_its_store_never_wins(scale, holds_answer):
+    forgets = gpulab.compile_ptx(re.sub(r".*(st\.global|ld\.global).*", "", SCALE_PTX))["saxpy"]
+    x = np.arange(N, dtype="f") + 1
+    y = 2 * x * holds_answer
+    result = gpulab.compare({"forgets": forgets[4, 256].bind(2.0, x, y, N), "whole": scale[4, 256].bind(2.0, x, y, N)})
+    assert result.best == "whole" and list(unranked(result)) == ["forgets"]
 
 
 def test_the_majority_is_right_and_in_a_tie_the_first(scale):

@@ -112,12 +112,13 @@ def _observe(
     own = [output for checked in candidate.replay.checked for output in written_by(checked.loaded).values()]
     watched = {} if candidate.replay.checked else known
     before = {place: _sample(backend, output).values for place, output in watched.items()}
+    ignored = {} if own else _ignored_by(candidate, known)
     with put_back(backend, [*own, *watched.values()]):
         with Replay(backend, delivers=True) as replay:
             with contextlib.redirect_stdout(None), warnings.catch_warnings(action="ignore"):
                 returned = _as_result(turn.intercepting(replay.check, candidate.call), backend)
             launches = [checked.loaded for checked in replay.checked]
-            outputs = _results_of(launches) | dict(watched)
+            outputs = _results_of(launches) | dict(watched) | ignored
             after = {place: _sample(backend, output) for place, output in outputs.items()}
             result = returned and _Change(returned, None, _sample(backend, returned))
         before |= {place: _sample(backend, output).values for place, output in outputs.items() if place not in before}
@@ -129,6 +130,17 @@ def _observe(
         {each.name: float(each.value) for each in given if isinstance(each.value, float | np.floating)},
         any(map(has_no_order, launches)),
     )
+
+
+def _ignored_by(candidate: ReplayedWork, known: Mapping[_Place, OutputArray]) -> dict[_Place, OutputArray]:
+    """The others' outputs that it is given and never touches, as when its store was forgotten."""
+    ignored = {}
+    for loaded in (checked.loaded for checked in candidate.replay.checked):
+        arrays = arrays_of(loaded)
+        for index, parameter in enumerate(loaded.found.entry.parameters):
+            if index in arrays and arrays[index].place in known and parameter.usage.accesses == frozenset():
+                ignored[arrays[index].place] = arrays[index]
+    return ignored
 
 
 def _as_result(value: object, backend: Backend) -> OutputArray | None:
