@@ -15,7 +15,9 @@ KERNEL = """.entry k(.param .u64 px, .param .u32 pn, .param .u32 ps) {{
     {}
     ret;
 }}"""
-LOOP = "L: ld.global.f32 %v, [%a]; add.f32 %sum, %sum, %v; add.s64 %a, %a, 1024; {} @%p bra L; st.f32 [%a], %sum;"
+TRIP = "ld.global.f32 %v, [%a]; add.f32 %sum, %sum, %v; add.s64 %a, %a, 1024;"
+COUNT = "add.s32 %i, %i, 1; setp.lt.s32 %p, %i, %n;"
+LOOP = f"L: {TRIP} {{}} @%p bra L;"
 IF = "{} setp.ne.u32 %p, %t, 0; @%p bra END; red.global.add.f32 [%x], %v; END: {}"
 LOAD = "ld.global.f32 %v, [%a];"
 
@@ -30,19 +32,24 @@ def profile_of(kernel):
 
 @pytest.mark.nvdisasm
 @pytest.mark.parametrize(
-    ("step", "is_unrolled"),
+    ("loop", "is_unrolled"),
     [
-        ("add.s32 %i, %i, 1; setp.lt.s32 %p, %i, %n;", True),
-        ("add.s64 %wide, %wide, 1; setp.ne.s64 %p, %wide, %end;", True),
-        ("sub.s32 %n, %n, 1; setp.gt.s32 %p, %n, 0;", True),
-        ("add.s32 %j, %i, 1; setp.lt.s32 %p, %j, %n; mov.u32 %i, %j;", True),
-        ("add.s32 %i, %i, %s; setp.lt.s32 %p, %i, %n;", False),
-        ("add.s32 %i, %i, 1; add.s32 %j, %i, %s; setp.le.s32 %p, %j, %n;", False),
-        ("add.s32 %i, %i, 1; setp.lt.s32 %p, %i, %n; setp.ne.s32 %q, %t, %n; and.pred %p, %p, %q;", False),
+        (LOOP.format(COUNT), True),
+        (LOOP.format("add.s32 %i, 1, %i; setp.lt.s32 %p, %i, %n;"), True),
+        (LOOP.format("add.s64 %wide, %wide, 1; setp.ne.s64 %p, %wide, %end;"), True),
+        (LOOP.format("sub.s32 %n, %n, 1; setp.gt.s32 %p, %n, 0;"), True),
+        (LOOP.format("add.s32 %j, %i, 1; setp.lt.s32 %p, %j, %n; mov.u32 %i, %j;"), True),
+        ("mov.u32 %j, 1;" + LOOP.format("add.s32 %i, %i, %j; setp.lt.s32 %p, %i, %n;"), True),
+        (LOOP.format(f"setp.lt.f32 %q, %v, 2.0; @%q bra SKIP; mul.f32 %sum, %sum, %v; SKIP: {COUNT}"), True),
+        (f"L: setp.ge.s32 %p, %i, %n; @%p bra END; {TRIP} add.s32 %i, %i, 1; bra L; END:", True),
+        (LOOP.format(f'.pragma "nounroll"; {COUNT}'), False),
+        (LOOP.format("add.s32 %i, %i, %s; setp.lt.s32 %p, %i, %n;"), False),
+        (LOOP.format("add.s32 %i, %i, 1; add.s32 %j, %i, %s; setp.le.s32 %p, %j, %n;"), False),
+        (LOOP.format(f"{COUNT} setp.ne.s32 %q, %t, %n; and.pred %p, %p, %q;"), False),
     ],
 )
-def test_a_loop_waits_in_every_trip_unless_ptxas_unrolls_it(backend, step, is_unrolled):
-    kernel = kernel_of(LOOP.format(step))
+def test_a_loop_waits_in_every_trip_unless_ptxas_unrolls_it(backend, loop, is_unrolled):
+    kernel = kernel_of(f"{loop} st.f32 [%a], %sum;")
     assert (kernel.inspect().sass.count("LDG") > 1) == is_unrolled
     assert (profile_of(kernel).limits["parallelism"] < 64 * 100e-9) == is_unrolled
 

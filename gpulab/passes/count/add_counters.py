@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from gpulab.passes.borrow_variables import SLOT_SUFFIX
 from gpulab.passes.count import snippets, workspace
 from gpulab.passes.count.find_retries import find_retries
-from gpulab.passes.count.foresee_ptxas import is_unrolled, joined_blocks, sunk_loads
-from gpulab.passes.count.price_run import MOST_IN_FLIGHT, Chain, added_chain, longest_chain, price_run
+from gpulab.passes.count.foresee_ptxas import joined_blocks, sunk_loads, unrolled_loops
+from gpulab.passes.count.price_run import MOST_IN_FLIGHT, Chain, added_chain, longest_chain, price_run, share_of_trip
 from gpulab.passes.count.probe_accesses import AccessProber
 from gpulab.passes.count.snippets import CHOICE, RETRIES, take_guard
 from gpulab.passes.count.table import HISTOGRAM, TABLE, Branch, CounterTable, StraightRun
@@ -20,7 +20,6 @@ from gpulab.ptx.analysis.scopes import Body
 from gpulab.ptx.analysis.symbols import functions_by_name
 from gpulab.ptx.operands import instruction_from, spaces_of
 from gpulab.ptx.tree import (
-    Directive,
     Function,
     Instruction,
     Item,
@@ -79,7 +78,8 @@ class _PlacedRun:
     """In the new body, which is kept for its counting."""
     is_retried: bool
     is_joined: bool
-    is_loop: bool = False
+    trip: list[Instruction] | None
+    """Of the unrolled loop that it is in."""
     instructions: list[Instruction] = field(default_factory=list)
 
 
@@ -98,17 +98,16 @@ class _Instrumenter:
         body: list[Statement] = []
         runs: list[_PlacedRun] = []
         run: _PlacedRun | None = None
-        only_exit, after_call, label, is_joined = self._only_exit(), False, "", False
+        only_exit, after_call, is_joined = self._only_exit(), False, False
         joins, sunk = joined_blocks(self.flow, self.reads), sunk_loads(self.flow, self.reads)
+        trips = {index: trip for span, trip in unrolled_loops(self.flow, joins).items() for index in span}
         if self.retries:
             body += (Variable("reg", RETRIES, (".pred",)), instruction_from("mov.pred", RETRIES, 0))
         for index, statement in enumerate(self.statements):
             body += additions.get(index, ())
             is_joined = index in joins or (is_joined and index not in self.flow.labelled)
             if index in self.flow.labelled:
-                run, label = None, statement.name if isinstance(statement, Label) else ""
-            if isinstance(statement, Directive) and any("nounroll" in token for token in statement.tokens):
-                label = ""
+                run = None
             if not isinstance(statement, Instruction):
                 body.append(statement)
                 continue
@@ -121,7 +120,7 @@ class _Instrumenter:
                 runs[0].instructions.append(statement)
             elif not _is_added(statement):
                 if run is None:
-                    runs.append(run := _PlacedRun(len(body), index in self.retries, is_joined))
+                    runs.append(run := _PlacedRun(len(body), index in self.retries, is_joined, trips.get(index)))
                     is_joined = False
                     body += (Scope(()), *self.accesses.start_run())
                 run.instructions.append(statement)
@@ -131,10 +130,8 @@ class _Instrumenter:
             self.accesses.follow(statement)
             effects = effects_of(statement)
             after_call |= effects.calls and self.callees_exit
-            if run and effects.jumps and label in names_in(statement.operands):
-                run.is_loop = True
             if effects.ends_block or effects.barrier:
-                run, label = None, ""
+                run = None
         if self._falls_off_the_end():
             body += self._end(Instruction("ret"))
         for run, prices, chain in self._priced(runs):
@@ -147,14 +144,12 @@ class _Instrumenter:
         for run in runs:
             if not run.is_joined or len(earlier) >= _FURTHEST:
                 earlier, earlier_prices = [], []
-            unrolled = run.is_loop and is_unrolled(run.instructions)
-            prices = price_run(run.instructions, self.reads, unrolled)
-            whole, whole_prices = earlier + run.instructions, earlier_prices + prices
-            if earlier:
-                yield run, prices, added_chain(whole, whole_prices, len(earlier))
-            else:
-                yield run, prices, longest_chain(run.instructions, prices, unrolled)
-            earlier, earlier_prices = ([], []) if run.is_loop else (whole, whole_prices)
+            prices = price_run(run.instructions, self.reads, bool(run.trip))
+            first, earlier, earlier_prices = len(earlier), earlier + run.instructions, earlier_prices + prices
+            chain = added_chain(earlier, earlier_prices, first) if first else longest_chain(earlier, prices, False)
+            if run.trip:
+                chain = share_of_trip(chain, run.trip, price_run(run.trip, self.reads, True))
+            yield run, prices, chain
 
     def _note_failure(self, wait: Instruction) -> Iterator[Statement]:
         if self.retries and is_mbarrier_wait(wait):

@@ -49,23 +49,23 @@ def price_run(instructions: Sequence[Instruction], reads: Mapping[str, int], is_
                 prices[maker] = FREE
                 joined |= {maker, index}
         results = written_by(instruction)
-        if adds_constant(instruction) and as_addresses[results[0]] == reads.get(results[0]):
+        if _adds_constant(instruction) and as_addresses[results[0]] == reads.get(results[0]):
             prices[index] = FREE
         if not instruction.guard:
             makers.update(dict.fromkeys(results, index))
     if is_unrolled:  # That leaves little of the branch, its test and its counters.
         for index, instruction in enumerate(instructions):
             is_test = instructions[-1].guard in written_by(instruction)
-            if instruction is instructions[-1] or is_test or adds_constant(instruction):
+            if instruction is instructions[-1] or is_test or _adds_constant(instruction):
                 prices[index] = prices[index]._replace(
                     units={unit: n / _UNROLLED for unit, n in prices[index].units.items()}
                 )
     return prices
 
 
-def adds_constant(instruction: Instruction, opcodes: Sequence[str] = ("add",)) -> bool:
+def _adds_constant(instruction: Instruction) -> bool:
     return (
-        instruction.opcode in opcodes
+        instruction.opcode == "add"
         and "f" not in instruction.modifiers[-1]
         and constant(instruction.operands[2]) is not None
     )
@@ -89,6 +89,13 @@ def longest_chain(instructions: Sequence[Instruction], prices: Sequence[Price], 
         added = _longest([*instructions] * 2, [*prices] * 2).cycles - once.cycles
         once = Chain(once.waits / max(MOST_IN_FLIGHT // (len(loads) or 1), 1), max(added, once.cycles // _UNROLLED))
     return max(once, Chain(cycles=issued), key=lambda chain: chain.length)
+
+
+def share_of_trip(chain: Chain, trip: Sequence[Instruction], prices: Sequence[Price]) -> Chain:
+    """What is left of the chain of a part of a loop, once the loop is unrolled."""
+    alone, unrolled = (longest_chain(trip, prices, is_unrolled) for is_unrolled in (False, True))
+    waits, cycles = (own * left / (whole or 1) for own, left, whole in zip(chain, unrolled, alone, strict=True))
+    return Chain(waits, round(cycles))
 
 
 def added_chain(instructions: Sequence[Instruction], prices: Sequence[Price], first: int) -> Chain:
