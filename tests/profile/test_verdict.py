@@ -1,6 +1,7 @@
 """What a profile says of the limit, at sizes that the simulator can run."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -88,6 +89,31 @@ def test_few_blocks_are_the_limit_whatever_keeps_them_busy(backend):
     x = np.zeros(132 * 1024, np.float32)
     few, enough = (launch_of(body, blocks, 1024).profile(x, x.copy()) for blocks in (8, 132))
     assert (few.limit, enough.limit) == ("parallelism", "special") and "8 blocks leave" in repr(few)
+
+
+def test_a_block_that_sends_one_atomic_is_told_to_be_fewer_and_that_helps(sim):
+    def profile(grid, sum_first):
+        reduce = "for (int d = 16; d; d /= 2) v += __shfl_down_sync(~0u, v, d); if (!threadIdx.x)" if sum_first else ""
+        body = f"float v = 0; for (; i < 1 << 18; i += gridDim.x * 32) v += x[i]; {reduce} atomicAdd(y, v);"
+        return launch_of(body, grid, 32).profile(np.ones(1 << 18, "f"), np.zeros(1, "f"))
+
+    naive, combined, fewer = profile(8192, False), profile(8192, True), profile(2048, True)
+    assert "Combine each block's" in repr(naive) and "fewer blocks, with a grid-stride loop" in repr(combined)
+    assert 2 * max(fewer.limits.values()) < max(combined.limits.values())
+
+
+def test_collisions_within_a_warp_are_not_blamed_for_the_turns_between_warps(sim):
+    x = np.random.default_rng(0).integers(0, 256, SMALL).astype("f")
+    profile = launch_of("atomicAdd((int*)y + (int)x[i], 1);", 256).profile(x, np.zeros(256, "f"))
+    assert profile.limit == "atomics" and not re.search(r"about \d\d% of the time", repr(profile))
+
+
+def test_a_naive_matmul_in_square_blocks_is_told_to_reuse_values(sim):
+    body = """int column = blockIdx.x * 16 + threadIdx.x, row = blockIdx.y * 16 + threadIdx.y; float sum = 0;
+    for (int k = 0; k < 128; k++) sum += x[row * 128 + k] * x[k * 128 + column];
+    y[row * 128 + column] = sum;"""
+    sentence = launch_of(body, (8, 8), (16, 16)).profile(*np.ones((2, 128 * 128), "f"))._verdict.sentence
+    assert "reuses values in registers" in sentence and "scattered" not in sentence
 
 
 def test_one_busy_thread_is_named(backend):

@@ -66,7 +66,7 @@ def _sectors(traffic: Traffic) -> str:
     if pieces == 1 and ordered[0] % SECTOR:
         reason = f"a warp's addresses start {ordered[0] % SECTOR} bytes into a sector"
     elif pieces == 1:
-        reason = "some warps' addresses do not fill their sectors"
+        reason = "some warps' addresses do not fill their sectors, as when lanes share a value or are idle"
     elif stride and stride > request.width:
         reason = f"neighbouring threads are {stride} bytes apart"
     elif stride is not None:

@@ -218,8 +218,11 @@ class _Reader:
             if site.space == "global" and not site.stores:
                 self._classify_waits(site)
             if share := units.get("atomic_turns", 0) / (every_turn or 1):
-                self.work.add(site, "hottest_turns", in_slice * share, 0)
-                self.work.add(site, "hottest_floats", in_sector * units["float_turns"] / every_turn, 0)
+                # Warps still take turns when no two of a warp's own lanes collide.
+                kept = self.work.least[site]["atomic_turns"] / units["atomic_turns"]
+                turns, floats = in_slice * share, in_sector * units["float_turns"] / every_turn
+                self.work.add(site, "hottest_turns", turns, turns * kept)
+                self.work.add(site, "hottest_floats", floats, floats * kept)
 
     def _classify_waits(self, site: CostSite) -> None:
         """A warp that waits for several loads at once waits as long as the slowest takes."""

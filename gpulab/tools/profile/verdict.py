@@ -27,7 +27,9 @@ _EXPLAINS, _LAUNCH = 0.4, 3e-6
 """A bound explains a time if it is this share of what is left after the seconds that any launch takes."""
 _MAIN_LINES, _ALL_LINES, _MOST_LINES = 0.75, 0.95, 3
 _WASTEFUL, _CLOSE = 1.5, 0.7
-_FEW_LANES = 20
+_SCATTERED = 2
+"""A warp that spans two rows of a 16 x 16 block takes L1 somewhat longer, and is not scattered."""
+_FEW_LANES, _LARGE_BLOCK = 20, 512
 _SHORT_THREAD, _FEW_WAITS = 100, 2
 """With fewer instructions and no more waits for memory, a thread has no work to share out."""
 _LINE = 128
@@ -132,7 +134,7 @@ class _Explainer:
                 "Give each block a larger tile, so that it does more with each byte."
             )
         if bound.cause == "l1":
-            if (waste := self.model.waste(bound.prices)) >= _WASTEFUL:
+            if (waste := self.model.waste(bound.prices)) >= _SCATTERED:
                 return f"scattered requests take L1 {short(waste)} times as long as they need, {at}. {coalesce}"
             return (
                 f"L1 serves {many(total['requests'])} requests, {at}, and most are for data that it has served before. "
@@ -169,19 +171,30 @@ class _Explainer:
 
     def _atomics(self, bound: Bound) -> str:
         at, total = self._at(bound.prices), self.total
+        fewer = "Each block has combined its values already, so launch fewer blocks, with a grid-stride loop."
         if bound.cause == "one address":
             updates = many(sum(total[unit] for unit in bound.prices))
-            return (
-                f"{updates} turns at a few places go one at a time, {at}. "
+            combine = (
                 "Combine each block's values first, with shuffles or in shared memory, and send one atomic for them."
             )
+            return (
+                f"{updates} turns at a few places go one at a time, {at}. {fewer if self._is_combined() else combine}"
+            )
         if bound.cause == "global atomics":
-            return f"L2 performs {many(total['atomic_turns'])} of them, {at}. Combine values in shared memory first."
+            remedy = fewer if self._is_combined() else "Combine values in shared memory first."
+            return f"L2 performs {many(total['atomic_turns'])} of them, {at}. {remedy}"
         why = (
             "Atomics on floats or 64 bits are loops there. " if total["swap_turns"] > total["atomic_wavefronts"] else ""
         )
         turns = many(total["swap_turns"] + total["atomic_wavefronts"])
         return f"they take {turns} turns in shared memory, {at}. {why}Combine each warp's values with shuffles first."
+
+    def _is_combined(self) -> bool:
+        """Whether each block visits each sector of the result about once, after its threads have met."""
+        spent, total = self.model.work.spent, self.total
+        sectors = sum(units.get("dram_writes", 0) for site, units in spent.items() if site.space == "global atomic")
+        has_met = total["barriers"] or total["shuffles"]
+        return bool(has_met) and 0.5 * sectors <= total["atomic_turns"] / self.model.blocks <= _WASTEFUL * sectors
 
     def _arithmetic(self, bound: Bound) -> str:
         at, resource = self._at(bound.prices), bound.resource
@@ -223,9 +236,10 @@ class _Explainer:
             busiest = counted(model.work.busiest_instructions, "instruction")
             return f"one thread runs {busiest}, long after most have ended. Share its work among a warp or a block."
         if bound.cause == "block starts":
+            remedy = "Use larger blocks, or give" if demand.threads <= _LARGE_BLOCK else "Launch fewer, and give"
             return (
                 f"starting {counted(model.blocks, 'block')} of {counted(demand.threads, 'thread')} takes longer than "
-                "the work. Use larger blocks, or give each thread more elements."
+                f"the work. {remedy} each thread more elements."
             )
         if not model.fills:
             wanted = (

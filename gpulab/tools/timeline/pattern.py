@@ -62,9 +62,11 @@ class BlockPattern:
             idle = self.sms - self.blocks
             return f"{idle} of the {self.sms} SMs had no block. Split the work into more blocks, even if smaller ones."
         if self.tail >= _LONG_TAIL and self.are_long()[self.last]:
+            can_start_sooner = self.last >= self.wave
             return (
                 f"The launch waited for block {self.last:,}, which took {spell(self.lengths[self.last])}: "
-                f"{self._times_median(self.last)}. Split the long blocks' work, or give it to the first blocks."
+                f"{self._times_median(self.last)}. Split the long blocks' work"
+                + (", or give it to the first blocks." if can_start_sooner else ".")
             )
         if self.tail >= _LONG_TAIL and self.blocks > self.wave and 0 < 2 * (self.blocks % self.wave) < self.wave:
             return (
