@@ -158,7 +158,8 @@ class SolutionCheck:
         """Not every exercise has an answer for every input: there is no mean of the positive ones among negatives."""
         try:
             # NumPy only warns of an integer that is divided by zero.
-            with warnings.catch_warnings(action="error" if kind == EDGES else "ignore", category=RuntimeWarning):
+            may_divide_by_zero = kind in (EDGES, EQUAL)
+            with warnings.catch_warnings(action="error" if may_divide_by_zero else "ignore", category=RuntimeWarning):
                 case, launch = self._pose(size, kind, change)
         except (*_CANNOT_BE_POSED, RuntimeWarning):
             return None

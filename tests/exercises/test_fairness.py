@@ -358,6 +358,16 @@ def test_an_index_must_settle_ties_as_the_reference_does(sim):
     )
 
 
+def test_equal_inputs_are_left_out_where_the_reference_divides_by_their_range(sim):
+    exercise = gpulab.Exercise(
+        lambda a: 1000 // (a.max() - a.min() + (a.size == 1)), [130], lambda n: (1, 1), dtype="int32"
+    )
+    body = """int low = a[0], high = a[0];
+    for (int j = 1; j < n; j++) low = min(low, a[j]), high = max(high, a[j]);
+    *out = 1000 / (high - low + (n == 1));"""
+    assert "all equal" not in repr(exercise.check(one_kernel("const int* a, int* out", body)))
+
+
 def test_rounding_is_allowed_where_the_answer_at_one_size_is_all_zeros(backend):
     exercise = gpulab.Exercise(lambda a: a - np.roll(a, 1), [200], blocks_of(64))
     body = "out[i] = fmaf(0.3f, a[i], 0.7f * a[i]) - a[(i + n - 1) % n] + 1e-7f;"
