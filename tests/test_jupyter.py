@@ -8,6 +8,7 @@ import pytest
 from tests.support import RACY_CUDA, ROOT, SAXPY_CUDA, environment, run_python
 
 nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+jupyter_kernels = pytest.importorskip("tests.jupyter_kernels")
 pytestmark = pytest.mark.cuda_cpp
 
 
@@ -22,6 +23,7 @@ SPIN = """__global__ void spin(volatile int* x) {
 
 
 def execute(notebook, folder, **settings):
+    settings["config"] = jupyter_kernels.without_ports()
     client = nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": str(folder)}}, **settings)
     client.execute(env=environment(IPYTHONDIR=str(folder)))
     return [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
@@ -61,9 +63,7 @@ def test_a_race_is_reported_in_its_cell_each_time_and_a_fault_is_a_short_error(s
 
 
 def test_stop_ends_an_endless_kernel_and_the_notebook_goes_on(backend, tmp_path):
-    from jupyter_client.manager import start_new_kernel
-
-    manager, client = start_new_kernel(env=environment(IPYTHONDIR=str(tmp_path)), cwd=str(tmp_path))
+    manager, client = jupyter_kernels.start_kernel(env=environment(IPYTHONDIR=str(tmp_path)), cwd=str(tmp_path))
 
     def run(code, **settings):
         return client.execute_interactive(code, timeout=60, **settings)["content"]

@@ -4,12 +4,12 @@ import pytest
 
 from tests.support import environment
 
-manager = pytest.importorskip("jupyter_client.manager")
+jupyter_kernels = pytest.importorskip("tests.jupyter_kernels")
 
 
 @pytest.fixture(scope="module")
 def client():
-    kernel, client = manager.start_new_kernel(env=environment(GPULAB_BACKEND="sim"))
+    kernel, client = jupyter_kernels.start_kernel(env=environment(GPULAB_BACKEND="sim"))
     try:
         setup = "%load_ext gpulab\n%reload_ext gpulab\nsome_array = [1]"
         assert client.execute_interactive(setup, timeout=120)["content"]["status"] == "ok"

@@ -2,8 +2,8 @@
 
 import ipykernel
 import pytest
-from jupyter_client.manager import start_new_kernel
 
+from tests.jupyter_kernels import start_kernel
 from tests.support import environment
 
 pytestmark = pytest.mark.skipif(ipykernel.version_info < (7, 1), reason="needs ipykernel 7.1")
@@ -29,7 +29,7 @@ print(dashboard.pause.value, events, captured.outputs)
 @pytest.fixture
 def client(tmp_path):
     variables = environment(GPULAB_BACKEND="sim", IPYTHONDIR=str(tmp_path))
-    manager, client = start_new_kernel(startup_timeout=120, env=variables, cwd=str(tmp_path))
+    manager, client = start_kernel(env=variables, cwd=str(tmp_path))
     yield client
     client.stop_channels()
     manager.shutdown_kernel(now=True)
