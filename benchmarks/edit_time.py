@@ -112,7 +112,8 @@ def measure_growth(shell, magic, source):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
+    # The last guarded copy may still be on its way into the cache.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ.update(GPULAB_CACHE_DIR=f"{folder}/gpulab")
         shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}), ipython_dir=folder)
         shell.user_ns.update(x=X, y=Y)
