@@ -64,6 +64,7 @@ def test_a_loop_waits_in_every_trip_unless_ptxas_unrolls_it(backend, loop, is_un
         (f"{LOAD} st.global.f32 [%a], %sum;", "", False),
         (LOAD, "st.global.f32 [%a+4], %v;", False),
         ("ld.volatile.global.f32 %v, [%a];", "", False),
+        ("ld.global.cv.f32 %v, [%a];", "", True),
     ],
 )
 @pytest.mark.filterwarnings("ignore::gpulab.RaceWarning")

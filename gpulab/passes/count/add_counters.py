@@ -8,7 +8,15 @@ from gpulab.passes.borrow_variables import SLOT_SUFFIX
 from gpulab.passes.count import snippets, workspace
 from gpulab.passes.count.find_retries import find_retries
 from gpulab.passes.count.foresee_ptxas import joined_blocks, sunk_loads, unrolled_loops
-from gpulab.passes.count.price_run import MOST_IN_FLIGHT, Chain, added_chain, longest_chain, price_run, share_of_trip
+from gpulab.passes.count.price_run import (
+    MOST_IN_FLIGHT,
+    Chain,
+    UnrolledTrip,
+    added_chain,
+    longest_chain,
+    price_run,
+    price_trip,
+)
 from gpulab.passes.count.probe_accesses import AccessProber
 from gpulab.passes.count.snippets import CHOICE, RETRIES, take_guard
 from gpulab.passes.count.table import HISTOGRAM, TABLE, Branch, CounterTable, StraightRun
@@ -78,7 +86,7 @@ class _PlacedRun:
     """In the new body, which is kept for its counting."""
     is_retried: bool
     is_joined: bool
-    trip: list[Instruction] | None
+    trip: UnrolledTrip | None
     """Of the unrolled loop that it is in."""
     instructions: list[Instruction] = field(default_factory=list)
 
@@ -100,7 +108,9 @@ class _Instrumenter:
         run: _PlacedRun | None = None
         only_exit, after_call, is_joined = self._only_exit(), False, False
         joins, sunk = joined_blocks(self.flow, self.reads), sunk_loads(self.flow, self.reads)
-        trips = {index: trip for span, trip in unrolled_loops(self.flow, joins).items() for index in span}
+        trips: dict[int, UnrolledTrip] = {}
+        for span, trip in unrolled_loops(self.flow, joins).items():
+            trips |= dict.fromkeys(span, price_trip(trip, self.reads))
         if self.retries:
             body += (Variable("reg", RETRIES, (".pred",)), instruction_from("mov.pred", RETRIES, 0))
         for index, statement in enumerate(self.statements):
@@ -144,12 +154,10 @@ class _Instrumenter:
         for run in runs:
             if not run.is_joined or len(earlier) >= _FURTHEST:
                 earlier, earlier_prices = [], []
-            prices = price_run(run.instructions, self.reads, bool(run.trip))
+            prices = price_run(run.instructions, self.reads, run.trip is not None)
             first, earlier, earlier_prices = len(earlier), earlier + run.instructions, earlier_prices + prices
             chain = added_chain(earlier, earlier_prices, first) if first else longest_chain(earlier, prices, False)
-            if run.trip:
-                chain = share_of_trip(chain, run.trip, price_run(run.trip, self.reads, True))
-            yield run, prices, chain
+            yield run, prices, run.trip.left_of(chain) if run.trip else chain
 
     def _note_failure(self, wait: Instruction) -> Iterator[Statement]:
         if self.retries and is_mbarrier_wait(wait):

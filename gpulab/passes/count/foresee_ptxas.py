@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from gpulab.passes.count.price_run import price_run
-from gpulab.ptx.analysis.cfg import BasicBlock, ControlFlow
+from gpulab.ptx.analysis.cfg import ControlFlow
 from gpulab.ptx.analysis.effects import effects_of, read_by, written_by
 from gpulab.ptx.operands import constant, is_address
 from gpulab.ptx.tree import Directive, Instruction
@@ -12,6 +12,7 @@ from gpulab.ptx.tree import Directive, Instruction
 _MOST_GUARDED = 16
 """It guards a load and an `expf`, but branches around a load and a `tanhf`."""
 _ORDERED = frozenset({"volatile", "relaxed", "acquire", "mmio"})
+"""Not every load that polls: it does move those with .cv or .cg."""
 
 
 def unrolled_loops(flow: ControlFlow, joins: Collection[int]) -> dict[range, list[Instruction]]:
@@ -68,7 +69,7 @@ def joined_blocks(flow: ControlFlow, reads: Mapping[str, int]) -> set[int]:
     joined = set()
     for before, body, after in zip(flow.blocks, flow.blocks[1:], flow.blocks[2:], strict=False):
         if before.last and before.last.guard and not body.last and flow.jumps.get(after.start) == [before.end - 1]:
-            code = list(_code(flow, body).values())
+            code = list(flow.instructions(body).values())
             issued = sum(price.units.get("issue", 0) for price in price_run(code, reads, False))
             if issued <= _MOST_GUARDED and not any(effects_of(each).waits or effects_of(each).calls for each in code):
                 joined |= {body.start, after.start}
@@ -81,9 +82,9 @@ def sunk_loads(flow: ControlFlow, reads: Mapping[str, int]) -> set[int]:
     for before, body in zip(flow.blocks, flow.blocks[1:], strict=False):
         if not (before.last and before.last.guard):
             continue
-        used = Counter(name for each in _code(flow, body).values() for name in read_by(each))
+        used = Counter(name for each in flow.instructions(body).values() for name in read_by(each))
         changed: set[str] = set()
-        for index, instruction in reversed(_code(flow, before).items()):
+        for index, instruction in reversed(flow.instructions(before).items()):
             if _holds_loads_back(instruction):
                 break
             changed.update(results := written_by(instruction))
@@ -99,8 +100,3 @@ def _holds_loads_back(instruction: Instruction) -> bool:
         return not _ORDERED.isdisjoint(instruction.modifiers)
     is_fence = instruction.opcode in ("fence", "membar")
     return effects.barrier or effects.calls or is_fence or any(map(is_address, instruction.operands))
-
-
-def _code(flow: ControlFlow, block: BasicBlock) -> dict[int, Instruction]:
-    statements = enumerate(flow.body.statements[block.start : block.end], block.start)
-    return {index: each for index, each in statements if isinstance(each, Instruction)}

@@ -91,11 +91,22 @@ def longest_chain(instructions: Sequence[Instruction], prices: Sequence[Price], 
     return max(once, Chain(cycles=issued), key=lambda chain: chain.length)
 
 
-def share_of_trip(chain: Chain, trip: Sequence[Instruction], prices: Sequence[Price]) -> Chain:
-    """What is left of the chain of a part of a loop, once the loop is unrolled."""
-    alone, unrolled = (longest_chain(trip, prices, is_unrolled) for is_unrolled in (False, True))
-    waits, cycles = (own * left / (whole or 1) for own, left, whole in zip(chain, unrolled, alone, strict=True))
-    return Chain(waits, round(cycles))
+class UnrolledTrip(NamedTuple):
+    """The chain of one trip of a loop."""
+
+    alone: Chain
+    overlapped: Chain
+
+    def left_of(self, part: Chain) -> Chain:
+        """What the overlap leaves of the chain of a part of the trip."""
+        shares = zip(part, self.overlapped, self.alone, strict=True)
+        waits, cycles = (own * left / (whole or 1) for own, left, whole in shares)
+        return Chain(waits, round(cycles))
+
+
+def price_trip(trip: Sequence[Instruction], reads: Mapping[str, int]) -> UnrolledTrip:
+    prices = price_run(trip, reads, True)
+    return UnrolledTrip(longest_chain(trip, prices, False), longest_chain(trip, prices, True))
 
 
 def added_chain(instructions: Sequence[Instruction], prices: Sequence[Price], first: int) -> Chain:

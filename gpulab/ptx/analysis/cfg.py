@@ -87,6 +87,11 @@ class ControlFlow:
                     found.setdefault(label, []).append(branch)
         return found
 
+    def instructions(self, block: BasicBlock) -> dict[int, Instruction]:
+        """By their indices."""
+        statements = enumerate(self.body.statements[block.start : block.end], block.start)
+        return {index: each for index, each in statements if isinstance(each, Instruction)}
+
     def edges(self) -> dict[BasicBlock, list[BasicBlock]]:
         return {block: block.successors for block in self.blocks}
 
