@@ -23,8 +23,10 @@ def hopper(cupy):
         pytest.skip("needs sm_90")
 
 
+@pytest.mark.parametrize("guarded", ["gpu"], indirect=True)
 @pytest.mark.parametrize("library", ["cupy", "torch"])
-def test_the_fast_path_knows_each_launchs_own_bounds(cupy, library):
+def test_the_fast_path_knows_each_launchs_own_bounds(cupy, guarded, library):
+    """Without `guarded`, a first launch that outruns the assembler is proved safe, and leaves no checked fast path."""
     zeros = cupy.zeros if library == "cupy" else lambda n, _: pytest.importorskip("torch").zeros(n, device="cuda")
     launch = gpulab.compile_cuda(SAXPY_CUDA)["saxpy"][4, 256]
     launch(2.0, zeros(1000, "f") + 1, y := zeros(1000, "f"), 1000)
